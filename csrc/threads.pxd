@@ -1,0 +1,2 @@
+cdef extern from "threads.h" nogil:
+    int thread_number "pdg_thread_number"()

@@ -1,0 +1,15 @@
+"""The state of the OpenMP runtime."""
+
+cdef extern from "threads.h" nogil:
+    bint PDG_OPENMP
+    int pdg_max_threads()
+    int pdg_survive_fork()
+
+OPENMP = PDG_OPENMP
+
+pdg_survive_fork()
+
+
+def max_threads():
+    """What OMP_NUM_THREADS, threadpoolctl and the affinity mask allow the calling thread."""
+    return pdg_max_threads()

@@ -1,0 +1,7 @@
+cdef extern from "vecmath.h" nogil:
+    # Return types that compile a function for each instruction set.
+    ctypedef int hot_int "PDG_HOT int"
+    ctypedef void hot "PDG_HOT void"
+
+    double vexp "pdg_exp"(double x)
+    double vlog "pdg_log"(double x)

@@ -1,0 +1,34 @@
+"""Probabilistic dependency graphs: measure, blame and resolve conflicting probability tables."""
+
+from pdgfast.errors import (
+    ConvergenceError,
+    FileError,
+    FormatError,
+    InfeasibleError,
+    InputError,
+    MissingExtraError,
+    NonConvexError,
+    PDGError,
+    TooLargeError,
+    ZeroProbabilityError,
+)
+from pdgfast.model import Edge, union
+from pdgfast.pdg import PDG
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PDG",
+    "ConvergenceError",
+    "Edge",
+    "FileError",
+    "FormatError",
+    "InfeasibleError",
+    "InputError",
+    "MissingExtraError",
+    "NonConvexError",
+    "PDGError",
+    "TooLargeError",
+    "ZeroProbabilityError",
+    "union",
+]

@@ -1,0 +1,3 @@
+from pdgfast.arrays import Floats
+
+def rescale_rows(table: Floats, width: int, slack: float) -> int: ...

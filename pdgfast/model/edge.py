@@ -1,0 +1,148 @@
+"""An edge, and the checks on its table and weights."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pdgfast._core.tables import rescale_rows
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError, TooLargeError
+from pdgfast.model.labelled import unlabelled
+from pdgfast.model.names import Variables
+
+ROW_SLACK = 1e-3  # admits tables typed to three or four decimals
+MAX_ENTRIES = 1 << 28  # of one table: 2 GiB
+MAX_SCOPE = 31  # NumPy 1 has 32 axes, and a batch takes one
+WEIGHT_RANGE = (1e-30, 1e30)  # beyond it, products of weights and logs leave the float range
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Edge:
+    """A table p(target | given) with axes `(*given, *target)`, and the confidence in it.
+
+    `beta` is the confidence in the table, and `alpha` that the target depends on `given` alone.
+    `log_scale` is the log of what the table summed to, if it came from a factor.
+    """
+
+    name: str
+    given: tuple[str, ...]
+    target: tuple[str, ...]
+    table: Floats
+    alpha: float = 1.0
+    beta: float = 1.0
+    log_scale: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.table.setflags(write=False)
+
+    def __reduce__(self) -> tuple[type[Edge], tuple[Any, ...]]:
+        return Edge, tuple(getattr(self, field) for field in self.__slots__)
+
+    @property
+    def scope(self) -> tuple[str, ...]:
+        """The variables of the table's axes."""
+        return self.given + self.target
+
+
+def checked_weight(value: Any, name: str, where: str = "", *, infinite: bool = False) -> float:
+    """A number that is at least 0, and finite unless `infinite`."""
+    try:
+        weight = float(value)
+    except (TypeError, ValueError, OverflowError):
+        weight = math.nan
+    low, high = WEIGHT_RANGE
+    if low <= weight <= high or weight == 0 or (infinite and weight == math.inf):
+        return abs(weight)
+    prefix = f"{where}: " if where else ""
+    if 0 < weight < math.inf:
+        raise InputError(f"{prefix}{name} is {value}, outside the range {low:g} to {high:g}")
+    kind = "a number" if infinite else "a finite number"
+    raise InputError(f"{prefix}{name} must be {kind} that is not negative, not {value!r}")
+
+
+def checked_shape(variables: Variables, scope: tuple[str, ...], where: str) -> tuple[int, ...]:
+    """The shape of a table over `scope`, if it is within the limits."""
+    if len(scope) > MAX_SCOPE:
+        raise TooLargeError(f"{where} has {len(scope)} variables; the limit is {MAX_SCOPE}")
+    shape = tuple([len(variables[v]) for v in scope])
+    if math.prod(shape) > MAX_ENTRIES:
+        raise TooLargeError(
+            f"{where} needs a table of {math.prod(shape):,} entries; the limit is {MAX_ENTRIES:,}"
+        )
+    return shape
+
+
+def float_copy(values: Any, where: str) -> Floats:
+    """A new C-ordered float64 array of real numbers."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"got {array.dtype}")
+        return np.array(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{where}: expected rows of real numbers, equally long ({error})") from None
+
+
+def checked_table(
+    table: object,
+    variables: Variables,
+    given: tuple[str, ...],
+    target: tuple[str, ...],
+    where: str,
+    *,
+    batch: bool = False,
+) -> Floats:
+    """A copy of `table` with axes `(*given, *target)` and rows that sum to 1.
+
+    With `batch`, one more axis stands in front.
+    """
+    shape = checked_shape(variables, given + target, where)
+    if not isinstance(table, (list, tuple, np.ndarray)):
+        table = unlabelled(table, variables, given, target, where)
+    array = float_copy(table, where)
+    width = math.prod(shape[len(given) :])
+    if array.shape[batch:] != shape:
+        axes = ", ".join(["batch"] * batch + [*given, *target])
+        fault = f"the table has shape {array.shape}, but its axes ({axes}) need {shape}"
+    else:
+        row = rescale_rows(array, width, ROW_SLACK)
+        if row < 0:
+            return array
+        fault = _row_fault(array.reshape(-1, width)[row], row, variables, given, batch)
+    if given and not batch and _passes_transposed(float_copy(table, where), shape, len(given)):
+        fault += "; it would pass if transposed, as the given variables come first"
+    raise InputError(f"{where}: {fault}")
+
+
+def _row_fault(
+    values: Floats, row: int, variables: Variables, given: tuple[str, ...], batch: bool
+) -> str:
+    labels = []
+    for variable in reversed(given):
+        row, state = divmod(row, len(variables[variable]))
+        labels.append(f"{variable}={variables[variable][state]}")
+    place = f"the row for {', '.join(reversed(labels))}" if given else "the table's row"
+    if batch:
+        place += f" of item {row}"
+    if np.isnan(values).any():
+        return f"{place} has a NaN entry"
+    if (values < 0).any():
+        return f"{place} has the negative entry {values.min():g}"
+    with np.errstate(over="ignore"):
+        return f"{place} sums to {values.sum():g}, but must sum to 1"
+
+
+def _passes_transposed(array: Floats, shape: tuple[int, ...], n_given: int) -> bool:
+    """Whether `array` is a right table with the target axes first, or with all axes reversed."""
+    if array.ndim != len(shape):
+        return False
+    targets_last = np.roll(np.arange(array.ndim), n_given)
+    return any(
+        moved.shape == shape
+        and rescale_rows(moved.copy(), math.prod(shape[n_given:]), ROW_SLACK) < 0
+        for moved in (array.transpose(targets_last), array.T)
+    )
