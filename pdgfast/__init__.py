@@ -13,7 +13,7 @@ from pdgfast.errors import (
     ZeroProbabilityError,
 )
 from pdgfast.model import Edge, union
-from pdgfast.pdg import PDG
+from pdgfast.pdg import PDG, from_factors, load
 
 __version__ = "0.1.0"
 
@@ -30,5 +30,7 @@ __all__ = [
     "PDGError",
     "TooLargeError",
     "ZeroProbabilityError",
+    "from_factors",
+    "load",
     "union",
 ]

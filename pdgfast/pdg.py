@@ -1,10 +1,50 @@
-"""The public model class."""
+"""The public model class, and the functions that make one."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+from pdgfast import io
+from pdgfast.model import Model, Names
+from pdgfast.model.expand import expand
+from pdgfast.model.factors import FactorGraph, factor_graph, to_factors
 from pdgfast.score import Scoring
 from pdgfast.solve import Solving
 
 
 class PDG(Scoring, Solving):
     """A probabilistic dependency graph: probability tables that may conflict."""
+
+    def save(self, path: io.FilePath, format: str | None = None) -> None:
+        """Write the model, whole or not at all, in the format that the suffix names.
+
+        JSON holds any model. A format that would change the distribution is refused.
+        """
+        io.save(self, path, format)
+
+    def to_factors(self) -> FactorGraph:
+        """`(variables, factors, weights)`: each table as a factor, weighted by its beta."""
+        return to_factors(self)
+
+    def expand(self) -> Self:
+        """An equivalent model without hyperedges: product variables and their projections."""
+        return expand(self)
+
+
+def _public(model: Model) -> PDG:
+    return PDG.assemble(model.variables, model.edges.values(), model.gamma)
+
+
+def load(path: io.FilePath, format: str | None = None) -> PDG:
+    """Read a JSON, BIF, XMLBIF, NET, XDSL or UAI file, by its suffix. It may end in `.gz`."""
+    return _public(io.load(path, format))
+
+
+def from_factors(
+    variables: Mapping[str, int | Iterable[object]],
+    factors: Iterable[tuple[Names, object]],
+    weights: Iterable[float] | None = None,
+) -> PDG:
+    """The model of a factor graph: at its default gamma of 1 it is proportional to Π φ^weight."""
+    return _public(factor_graph(variables, factors, weights))

@@ -84,7 +84,9 @@ def float_copy(values: Any, where: str) -> Floats:
             raise TypeError(f"got {array.dtype}")
         return np.array(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{where}: expected rows of real numbers, equally long ({error})") from None
+        raise InputError(
+            f"{where}: expected rows of real numbers, equally long ({error})"
+        ) from None
 
 
 def checked_table(

@@ -1,0 +1,207 @@
+"""The Bayesian Interchange Format, in the plain (bnlearn) and quoted (JavaBayes) dialects."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from pdgfast.arrays import Floats
+from pdgfast.io.network import Network
+from pdgfast.io.source import Source
+from pdgfast.io.tokens import Tokens, quoted, row_texts, unquoted
+from pdgfast.model import Model
+from pdgfast.model.names import unknown
+from pdgfast.model.network import families
+
+# A property ends at a semicolon, or without one at the end of its line or block.
+_PROPERTY = re.compile(rb'\s*+(?:"(?:[^"\\]|\\.)*+"|\{[^{};\r\n]*+\}|[^;}\r\n])*+', re.DOTALL)
+_FUNCTION = re.compile(rb'\s*"?function[\s=]+(max|min|or|and)\b', re.IGNORECASE)
+_SIZE = re.compile(r"discrete(?:\[(\d{1,18})\])?")
+_PLAIN = re.compile(r'(?:[^\s\0{}()|;,"/]|/(?![/*]))+')
+
+
+def read(source: Source) -> Model:
+    return _Reader(source).read()
+
+
+class _Reader(Tokens):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, marks="{}()|;", spaces=",", comment="/")
+        self.network = Network(source)
+
+    def read(self) -> Model:
+        put_off = []  # tables that come before their variables
+        while keyword := self.take():
+            place = self.scanner.start
+            if keyword == "network":
+                self.names()
+                for token in self.statements():
+                    raise self.unexpected(token, "'property' or '}'")
+            elif keyword == "variable":
+                self.variable(place)
+            elif keyword == "probability":
+                scope = self.scope()
+                if all(name in self.network.model.variables for name in scope):
+                    self.table(scope, place)
+                else:
+                    put_off.append((scope, place, self.scanner.position))
+                    for _ in self.statements():
+                        pass
+            elif keyword != ";":
+                raise self.unexpected(keyword, "'network', 'variable' or 'probability'")
+            self.context = ""
+        for scope, place, position in put_off:
+            self.scanner.seek(position)
+            self.table(scope, place)
+        return self.network.finished()
+
+    def statements(self, child: str = "") -> Iterator[str]:
+        """The first token of each statement in a block, other than properties."""
+        self.expect("{")
+        while (token := self.take()) != "}":
+            if token == "property":
+                text = _PROPERTY.match(self.source.data, self.scanner.position)
+                assert text is not None
+                if child and (function := _FUNCTION.match(text[0])):
+                    kind = f"noisy-{function[1].decode()}"
+                    raise self.network.unsupported(child, kind, self.scanner.start)
+                self.scanner.seek(text.end())
+            elif not token:
+                raise self.unexpected(token, "'}'")
+            elif token != ";":
+                yield token
+
+    def variable(self, place: int) -> None:
+        name = self.name()
+        self.context = f"variable {name!r}"
+        states: list[str] = []
+        for token in self.statements():
+            if token != "type" or states:
+                raise self.unexpected(token, "one 'type', 'property' or '}'")
+            kind = "".join(self.names())
+            if kind.startswith("continuous"):
+                raise self.network.unsupported(name, "continuous", place)
+            self.expect("{", "'discrete [ n ] {'")
+            if not (size := _SIZE.fullmatch(kind)):
+                raise self.unexpected(kind or "{", "'discrete [ n ]'")
+            states = self.names()
+            self.expect("}", "a state or '}' (put quotes around a state that has punctuation)")
+            if size[1] and int(size[1]) != len(states):
+                raise self.error(
+                    f"{size[1]} states are declared, but {len(states)} listed "
+                    "(put quotes around a state that has a comma or a space)"
+                )
+        self.network.add_variable(name, states, place)
+
+    def scope(self) -> list[str]:
+        """The child, then its parents."""
+        self.expect("(")
+        scope = [self.name(), *self.names()]
+        if len(scope) == 1 and self.accept("|"):
+            scope += self.names()
+        self.expect(")")
+        return scope
+
+    def table(self, scope: list[str], place: int) -> None:
+        child, *parents = scope
+        self.context = f"the table of {child!r}"
+        width = self.network.shape(child, parents, place)[-1]
+        variables = self.network.model.variables
+        axes = [{state: i for i, state in enumerate(variables[name])} for name in parents]
+        rows: dict[int, None] = {}
+        listed = array("d")
+        whole: dict[str, array[float]] = {}  # what follows "table" and "default"
+        for token in self.statements(child):
+            if token == "(":
+                row = self.row(parents, axes)
+                if row in rows:
+                    raise self.error("this row is listed twice")
+                rows[row] = None
+                self.entries(listed, width)
+            elif token in ("table", "default") and token not in whole:
+                whole[token] = array("d")
+                self.entries(whole[token], width if token == "default" else None)
+            else:
+                raise self.unexpected(token, "a row, one 'table', one 'default' or '}'")
+        if "table" in whole:
+            if rows:
+                raise self.error("it has both 'table' and labelled rows")
+            self.network.add_table(child, parents, whole["table"], place, child_slowest=True)
+        else:
+            table = self.filled(dict(zip(parents, axes, strict=True)), rows, width, whole)
+            table[list(rows)] = np.reshape(listed, (-1, width))
+            self.network.add_table(child, parents, table, place)
+
+    def row(self, parents: list[str], axes: list[dict[str, int]]) -> int:
+        """The number of the row whose labels come next."""
+        labels = self.scanner.take_run(len(axes) + 1)
+        self.expect(")", "one state for each parent, then ')'")
+        if len(labels) != len(axes):
+            raise self.error(f"a row has {len(labels)} labels for {len(axes)} parents")
+        row = 0
+        for parent, axis, label in zip(parents, axes, map(unquoted, labels), strict=True):
+            if label not in axis:
+                raise self.error(str(unknown("state", label, axis, f"parent {parent!r}")))
+            row = row * len(axis) + axis[label]
+        return row
+
+    def entries(self, out: array[float], width: int | None) -> None:
+        count = self.scanner.numbers(out)
+        self.expect(";", "a number or ';'")
+        if width is not None and count != width:
+            raise self.error(f"a row has {count} numbers, but needs {width}")
+
+    def filled(
+        self,
+        axes: dict[str, dict[str, int]],
+        rows: dict[int, None],
+        width: int,
+        whole: dict[str, array[float]],
+    ) -> Floats:
+        """A table in which the rows that were not listed hold the default."""
+        height = math.prod(map(len, axes.values()))
+        if len(rows) == height:
+            return np.empty((height, width))
+        if "default" not in whole:
+            labels = next(s for row, s in enumerate(product(*axes.values())) if row not in rows)
+            raise self.error(f"there is no row for ({', '.join(labels)}), and no default")
+        self.source.imply(8 * height * width, self.context, self.scanner.start)
+        return np.tile(whole["default"], (height, 1))
+
+
+def write(model: Model) -> Iterator[str]:
+    """The plain dialect, unless some name needs quotes."""
+    variables = model.variables
+    if not all(_PLAIN.fullmatch(s) for name in variables for s in (name, *variables[name])):
+        yield from write_quoted(model)
+        return
+    yield "network unknown {\n}"
+    for name, states in variables.items():
+        yield f"variable {name} {{"
+        yield f"  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n}}"
+    for child, edge in families(model).items():
+        rows = row_texts(edge.table, ", ")
+        if edge.given:
+            yield f"probability ( {child} | {', '.join(edge.given)} ) {{"
+            axes = [variables[name] for name in edge.given]
+            for labels, row in zip(product(*axes), rows, strict=True):
+                yield f"  ({', '.join(labels)}) {row};"
+        else:
+            yield f"probability ( {child} ) {{\n  table {rows[0]};"
+        yield "}"
+
+
+def write_quoted(model: Model) -> Iterator[str]:
+    yield 'network "unknown" {\n}'
+    for name, states in model.variables.items():
+        yield f"variable {quoted(name)} {{"
+        yield f"  type discrete[{len(states)}] {{ {' '.join(map(quoted, states))} }};\n}}"
+    for child, edge in families(model).items():
+        rows = row_texts(edge.table.reshape(-1, edge.table.shape[-1]).T)
+        yield f"probability ( {' '.join(map(quoted, (child, *edge.given)))} ) {{"
+        yield "  table " + "\n    ".join(rows) + " ;\n}"

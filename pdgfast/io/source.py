@@ -1,0 +1,46 @@
+"""A file being read: where an error lies, and how much the file may make us allocate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pdgfast.errors import FormatError, InputError, TooLargeError
+
+MAX_IMPLIED = 1 << 27  # bytes of states and entries that a file implies but does not spell out
+STATE_BYTES = 100  # what one state costs: a string, and its place in a tuple and a set
+_MESSAGE = 600  # characters kept of a message, which may quote a token of any length
+
+
+class Source:
+    """The name and bytes of a file. A place in it is a byte offset."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self.name, self.data = name, data
+        self._allowance = MAX_IMPLIED + STATE_BYTES * len(data) // 8
+
+    def error(
+        self, message: str, place: int | None = None, kind: type[InputError] = FormatError
+    ) -> InputError:
+        if len(message) > _MESSAGE:
+            message = f"{message[: _MESSAGE // 2]} ... {message[-_MESSAGE // 2 :]}"
+        if place is None:
+            return kind(f"{self.name}: {message}")
+        line = 1 + max(self.data.count(end, 0, place) for end in (b"\n", b"\r"))
+        return kind(f"{self.name}, line {line}: {message}")
+
+    @contextmanager
+    def at(self, place: int | None = None) -> Iterator[None]:
+        """Put the file and line in front of any complaint from the model layer."""
+        try:
+            yield
+        except InputError as error:
+            kind = TooLargeError if isinstance(error, TooLargeError) else FormatError
+            raise self.error(str(error), place, kind) from None
+
+    def imply(self, size: int, what: str, place: int | None = None) -> None:
+        """Account for `size` bytes that the file asks for in a few characters."""
+        self._allowance -= size
+        if self._allowance < 0:
+            message = f"{what} would take more than the {MAX_IMPLIED:,} bytes that a file may imply"
+            raise self.error(message, place, TooLargeError)

@@ -1,0 +1,90 @@
+"""Weighted factor graphs, to and from models."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError
+from pdgfast.model.edge import Edge, checked_shape, checked_weight, float_copy
+from pdgfast.model.labelled import unlabelled
+from pdgfast.model.model import Model
+from pdgfast.model.names import Names, chosen
+
+Factor: TypeAlias = tuple[tuple[str, ...], Floats]
+FactorGraph: TypeAlias = tuple[dict[str, tuple[str, ...]], list[Factor], list[float]]
+
+
+def factor_graph(
+    variables: Mapping[str, int | Iterable[object]],
+    factors: Iterable[tuple[Names, object]],
+    weights: Iterable[float] | None = None,
+) -> Model:
+    """The model whose distribution at gamma = 1, its default, is proportional to Π φ^θ."""
+    model = Model(variables, gamma=1)
+    if not isinstance(factors, Iterable):
+        raise InputError("factors must be a list of (scope, array) pairs")
+    pairs = list(factors)
+    if weights is None:
+        weights = [1.0] * len(pairs)
+    listed = isinstance(weights, Iterable) and not isinstance(weights, (Mapping, str))
+    if not listed or len(thetas := list(weights)) != len(pairs):
+        raise InputError(f"weights must be a list of {len(pairs)} numbers, one for each factor")
+    for number, (pair, theta) in enumerate(zip(pairs, thetas, strict=True)):
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            raise InputError(f"factor {number} must be a pair (scope, array)")
+        add_factor(model, *pair, theta, f"factor {number}")
+    return model
+
+
+def add_factor(model: Model, names: Names, values: Any, weight: float, where: str) -> None:
+    """Add the sourceless edge φ / Σφ, with alpha = beta = `weight` and log_scale = log Σφ.
+
+    A constant becomes a flat factor on the first variable, which keeps the partition function.
+    """
+    variables = model.variables
+    scope = chosen(names, variables, where=where)
+    shape = checked_shape(variables, scope, where)
+    weight = checked_weight(weight, "the weight", where)
+    factor = float_copy(unlabelled(values, variables, (), scope, where), where)
+    if factor.shape != shape:
+        axes = ", ".join(scope)
+        raise InputError(f"{where} has shape {factor.shape}, but its axes ({axes}) need {shape}")
+    peak = float(factor.max())
+    if not (factor.min() >= 0 and peak < math.inf):
+        raise InputError(f"{where} has an entry that is negative, infinite or NaN")
+    if peak == 0:
+        raise InputError(f"{where} is 0 everywhere, so the factors define no distribution")
+    if not scope:
+        if not variables:
+            raise InputError(f"{where} is a constant, which needs a model with a variable")
+        scope = (next(iter(variables)),)
+        factor = np.full(len(variables[scope[0]]), peak)
+    table = factor / peak  # first, as the sum itself may overflow
+    total = float(table.sum())
+    table /= total
+    if np.count_nonzero(table) < np.count_nonzero(factor):
+        raise InputError(f"{where}: its entries span more than a float can hold; split it in two")
+    log_scale = math.log(peak) + math.log(total)
+    model.add_edge(scope, table, alpha=weight, beta=weight, log_scale=log_scale)
+
+
+def to_factors(model: Model) -> FactorGraph:
+    """The variables, one factor for each edge at its first scale, and beta as the weights."""
+    edges = model.edges.values()
+    factors = [(edge.scope, factor_of(edge)) for edge in edges]
+    return dict(model.variables), factors, [edge.beta for edge in edges]
+
+
+def factor_of(edge: Edge, power: float = 1.0) -> Floats:
+    """(table · exp(log_scale)) ^ power, as a new array."""
+    with np.errstate(all="ignore"):
+        root = np.exp(edge.log_scale / 2)  # the whole scale may overflow where no entry does
+        factor: Floats = (edge.table * root * root) ** power
+    if not np.isfinite(factor).all() or np.count_nonzero(factor) < np.count_nonzero(edge.table):
+        raise InputError(f"the factor of edge {edge.name!r} is beyond the range of a float")
+    return factor
