@@ -7,10 +7,12 @@
 #define PDG_OPENMP 1
 #define pdg_thread_number omp_get_thread_num
 #define pdg_max_threads omp_get_max_threads
+#define pdg_processors omp_get_num_procs
 #else
 #define PDG_OPENMP 0
 #define pdg_thread_number() 0
 #define pdg_max_threads() 1
+#define pdg_processors() 1
 #endif
 
 /* A child of fork() inherits libgomp's record of a thread pool but not the threads, and hangs in
