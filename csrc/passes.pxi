@@ -1,0 +1,258 @@
+# The passes over an elimination tree. With f(w) = Σ_a tables_a(w):
+#
+#   sum_upward    log Z = log Σ_w exp f(w), and each node's conditional given its separator
+#   marginals     then μ(w) ∝ exp f(w), marginalised onto each table
+#   max_upward    max_w f(w)
+#   reachable     then which entries some world with f(w) > -∞ has
+#   covariance    after marginals, for other tables f: μ(x) (E[f | x] - E f) on each table
+#
+# Tables may hold -∞, except in the covariance pass. No result depends on the number of threads.
+
+from cython.parallel cimport prange
+from libc.math cimport INFINITY
+
+from real cimport exp, fmax, hot, log
+from pdgfast._core.tree cimport Node, Tree
+
+include "vectors.pxi"
+include "links.pxi"
+
+cdef enum:
+    PARALLEL_ENTRIES = 1 << 14  # a smaller clique is done before a second thread starts
+
+cdef enum Visit:
+    SUM_UP, MAX_UP, MEAN_UP, MASS_DOWN, REACH_DOWN, SHIFT_DOWN
+
+
+cdef struct Passes:
+    const Tree* tree
+    int n_threads
+    real* conditional  # per clique entry
+    real* message  # per separator entry: what the last upward pass sent
+    real* mass  # per separator entry: its marginal
+    real* shift  # per separator entry: its covariance
+    real* scratch  # per thread: a block and two of its rows
+    # The arguments of the pass under way.
+    real* tables
+    real* cliques
+
+
+cdef int init_passes(Passes* p, Arena arena, const Tree* tree, int n_threads) except -1:
+    """Allocate for `tree`. The buffers also serve any tree that is nowhere larger."""
+    p.tree, p.n_threads = tree, n_threads if tree.clique_entries >= PARALLEL_ENTRIES else 1
+    p.conditional = new_reals(arena, tree.clique_entries)
+    p.message = new_reals(arena, tree.separator_entries)
+    p.mass = new_reals(arena, tree.separator_entries)
+    p.shift = new_reals(arena, tree.separator_entries)
+    p.scratch = new_reals(arena, 3 * padded(tree.block_size) * p.n_threads)
+    return 0
+
+
+cdef inline void add_links(const Passes* p, const Node* node, int b, real* block) noexcept nogil:
+    cdef const Link* link
+    cdef int j
+    clear(block, node.card * node.span)
+    for j in range(node.n_links):
+        link = node.links + j
+        spread(link, (p.tables if j < node.n_tables else p.message) + link.at + link.outer[b], block)
+
+
+cdef inline void subtract_top(const Node* node, reals block, reals top) noexcept nogil:
+    """top = the largest of each column; block -= top, where -∞ stays -∞."""
+    cdef Py_ssize_t e, s, span = node.span
+    for s in range(span):
+        top[s] = fmax(block[s], block[(node.card - 1) * span + s])
+    for e in range(1, node.card - 1):
+        for s in range(span):
+            top[s] = fmax(top[s], block[e * span + s])
+    for e in range(node.card):
+        for s in range(span):
+            block[e * span + s] -= fmax(top[s], -1e308)
+
+
+cdef inline void store_rows(const Node* node, reals block, reals rows) noexcept nogil:
+    cdef Py_ssize_t e
+    for e in range(node.card):
+        copy(rows + e * node.width, block + e * node.span, node.span)
+
+
+cdef inline void normalise(
+    const Node* node, reals block, reals total, reals inverse,
+    reals message, reals conditional, reals logs,
+) noexcept nogil:
+    """conditional = exp(block) / its column sums; message += their logs; logs -= them."""
+    cdef Py_ssize_t e, s, span = node.span, width = node.width
+    for s in range(padded(node.card * span)):
+        block[s] = exp(block[s])
+    for s in range(padded(span)):
+        total[s] = block[s]
+    for e in range(1, node.card):
+        for s in range(span):
+            total[s] += block[e * span + s]
+    for s in range(padded(span)):
+        total[s] = fmax(total[s], 1)  # less only where every state is impossible
+        inverse[s] = 1 / total[s]
+        total[s] = log(total[s])
+    for s in range(span):
+        message[s] += total[s]
+    for e in range(node.card):
+        for s in range(span):
+            conditional[e * width + s] = block[e * span + s] * inverse[s]
+    if logs != NULL:
+        for e in range(node.card):
+            for s in range(span):
+                logs[e * width + s] -= total[s]
+
+
+cdef inline void centre(
+    const Node* node, reals block, reals conditional, reals mass, reals mean, reals deviation
+) noexcept nogil:
+    """mean = E[block | separator]; deviation = mass (block - mean)."""
+    cdef Py_ssize_t e, s, span = node.span, width = node.width
+    for s in range(span):
+        mean[s] = conditional[s] * block[s]
+    for e in range(1, node.card):
+        for s in range(span):
+            mean[s] += conditional[e * width + s] * block[e * span + s]
+    for e in range(node.card):
+        for s in range(span):
+            deviation[e * width + s] = mass[s] * (block[e * span + s] - mean[s])
+
+
+cdef hot visit_upward(
+    const Passes* p, const Node* node, Visit visit, int rank, int team
+) noexcept nogil:
+    cdef Py_ssize_t room = padded(p.tree.block_size), at, separator_at
+    cdef real* block = p.scratch + 3 * room * rank
+    cdef real* cliques
+    cdef int b, first = 0, last = node.n_blocks
+    if team > 1:
+        first, last = <Py_ssize_t>last * rank // team, <Py_ssize_t>last * (rank + 1) // team
+    for b in range(first, last):
+        at, separator_at = node.at + b * node.span, node.separator_at + b * node.span
+        cliques = NULL if p.cliques == NULL else p.cliques + at
+        add_links(p, node, b, block)
+        if visit == MEAN_UP:
+            centre(node, block, p.conditional + at, p.mass + separator_at,
+                   p.message + separator_at, cliques)
+            continue
+        subtract_top(node, block, p.message + separator_at)
+        if cliques != NULL:
+            store_rows(node, block, cliques)
+        if visit == SUM_UP:
+            normalise(node, block, block + room, block + 2 * room,
+                      p.message + separator_at, p.conditional + at, cliques)
+
+
+cdef inline void weigh(
+    const Node* node, Visit visit, reals conditional, reals above, reals cliques, reals block
+) noexcept nogil:
+    """What a block sends down, given what its separator got from above."""
+    cdef Py_ssize_t e, s, span = node.span, width = node.width
+    for e in range(node.card):
+        if visit == MASS_DOWN:
+            for s in range(span):
+                block[e * span + s] = conditional[e * width + s] * above[s]
+        elif visit == SHIFT_DOWN:
+            for s in range(span):
+                block[e * span + s] = conditional[e * width + s] * (
+                    above[s] + cliques[e * width + s]
+                )
+        else:
+            for s in range(span):
+                block[e * span + s] = above[s] > 0 and cliques[e * width + s] > -INFINITY
+
+
+cdef hot visit_downward(
+    const Passes* p, const Node* node, Visit visit, int rank, int team
+) noexcept nogil:
+    """One thread takes all blocks that add to an entry, so sums keep their order."""
+    cdef real* block = p.scratch + 3 * padded(p.tree.block_size) * rank
+    cdef real* separators = p.shift if visit == SHIFT_DOWN else p.mass
+    cdef const Link* link
+    cdef Py_ssize_t at, owner
+    cdef bint ready
+    cdef int b, j
+    for b in range(node.n_blocks):
+        at, ready = node.at + b * node.span, False
+        for j in range(node.n_links):
+            link = node.links + j
+            if team > 1:
+                owner = <Py_ssize_t>link.group[b] * team // link.n_groups
+                if (owner + (j if link.n_groups % team else 0)) % team != rank:
+                    continue
+            if not ready:
+                weigh(node, visit, p.conditional + at, separators + node.separator_at + b * node.span,
+                      p.conditional if visit == MASS_DOWN else p.cliques + at, block)
+                ready = True
+            collect(link, block,
+                    (p.tables if j < node.n_tables else separators) + link.at + link.outer[b])
+
+
+ctypedef void (*Visitor)(const Passes*, const Node*, Visit, int, int) noexcept nogil
+
+
+cdef void visit_together(
+    Visitor visitor, const Passes* p, const Node* node, Visit visit
+) noexcept nogil:
+    cdef int rank
+    for rank in prange(p.n_threads, num_threads=p.n_threads, schedule="static"):
+        visitor(p, node, visit, rank, p.n_threads)
+
+
+cdef real upward(Passes* p, Visit visit, real* tables, real* cliques) noexcept nogil:
+    cdef const Node* node
+    cdef real total = 0
+    cdef int n
+    p.tables, p.cliques = tables, cliques
+    for n in range(p.tree.n_nodes):
+        node = p.tree.nodes + n
+        if p.n_threads > 1 and node.card * node.width >= PARALLEL_ENTRIES:
+            visit_together(visit_upward, p, node, visit)
+        else:
+            visit_upward(p, node, visit, 0, 1)
+        if node.parent < 0:
+            total += p.message[node.separator_at]
+    return total
+
+
+cdef void downward(Passes* p, Visit visit, real* cliques, real* tables) noexcept nogil:
+    cdef real* separators = p.shift if visit == SHIFT_DOWN else p.mass
+    cdef const Node* node
+    cdef int n
+    p.tables, p.cliques = tables, cliques
+    clear(tables, p.tree.table_entries)
+    clear(separators, p.tree.separator_entries)
+    for n in range(p.tree.n_nodes - 1, -1, -1):
+        node = p.tree.nodes + n
+        if node.parent < 0:
+            separators[node.separator_at] = visit != SHIFT_DOWN
+        if p.n_threads > 1 and node.card * node.width >= PARALLEL_ENTRIES:
+            visit_together(visit_downward, p, node, visit)
+        else:
+            visit_downward(p, node, visit, 0, 1)
+
+
+cdef inline real sum_upward(Passes* p, real* tables, real* log_conditional) noexcept nogil:
+    """`log_conditional` is an output per clique entry, or NULL."""
+    return upward(p, SUM_UP, tables, log_conditional)
+
+
+cdef inline void marginals(Passes* p, real* out) noexcept nogil:
+    downward(p, MASS_DOWN, NULL, out)
+
+
+cdef inline real max_upward(Passes* p, real* tables, real* regret) noexcept nogil:
+    """`regret` is an output per clique entry, or NULL: 0 for each column's best state, else less."""
+    return upward(p, MAX_UP, tables, regret)
+
+
+cdef inline void reachable(Passes* p, real* regret, real* out) noexcept nogil:
+    """`out` is positive for the reachable entries and 0 for the others."""
+    downward(p, REACH_DOWN, regret, out)
+
+
+cdef inline void covariance(Passes* p, real* tables, real* work, real* out) noexcept nogil:
+    """`work` has room for all clique entries."""
+    upward(p, MEAN_UP, tables, work)
+    downward(p, SHIFT_DOWN, work, out)

@@ -1,0 +1,62 @@
+# An elimination tree: one node per variable, children before parents.
+#
+# A node's table has the axes (variable, *separator), with the separator in elimination order, so
+# it is `card` rows of `width` entries. It is worked on in blocks that stay in the first-level
+# cache: a block fixes the outer separator variables, and is `card` rows of `span` entries.
+
+cimport cython
+
+from pdgfast._core.arena cimport Arena
+from pdgfast._core.order cimport Order
+from scopes cimport Scopes
+
+
+cdef struct Link:
+    # Where a small table (an input table, or a child's separator) lies within a node's blocks:
+    # entry at + outer[b] + own[i] + j meets entries base[i] + rest[m] + j + l of block b,
+    # for j < keep and l < drop. At most one of keep and drop exceeds 1.
+    Py_ssize_t at
+    int source  # the table's number, or the child node's
+    int size, n_base, n_rest, keep, drop
+    int n_groups  # blocks with equal group[b] meet the same entries, and others none of them
+    int* outer
+    int* group
+    int* own
+    int* base
+    int* rest
+
+
+cdef struct Node:
+    Py_ssize_t at, separator_at  # its place among all clique entries, and all separator entries
+    int card, width, span, n_blocks
+    int parent  # -1 for a root, whose width is 1
+    int n_members, n_tables, n_links
+    int* members  # the variable, then the separator
+    Link* links  # the tables, then the children
+
+
+cdef struct Tree:
+    int n_nodes, block_size
+    Node* nodes
+    Py_ssize_t table_entries, clique_entries, separator_entries
+    double link_work  # the entries that one sweep reads through links
+
+
+cdef enum:
+    MAX_CLIQUE = 1 << 30  # offsets within a clique are 32-bit
+
+cdef void place_axes(
+    int* offsets, const int* axes, int n_axes, const int* cards, const int* strides
+) noexcept nogil
+cdef int build_tree(Tree* tree, Arena arena, const Scopes* scopes, const Order* order) except -1
+
+
+@cython.final
+cdef class EliminationTree:
+    cdef Arena arena
+    cdef Scopes scopes
+    cdef Order order
+    cdef Tree tree
+    cdef bint built
+
+    cdef const Tree* wired(self) except NULL

@@ -1,0 +1,72 @@
+/* The number type of the tree passes and the solver: double, or with PDG_WIDE the widest that the
+ * platform has. */
+#ifndef PDG_REAL_H
+#define PDG_REAL_H
+
+#include <float.h>
+#include <stddef.h>
+
+#include "vecmath.h"
+
+#ifndef PDG_WIDE
+typedef double pdg_real;
+#define PDG_EPSILON DBL_EPSILON
+#define PDG_REAL_HOT PDG_HOT
+#define PDG_LANES 8
+#define PDG_LIBM(name) name
+#define pdg_real_exp pdg_exp
+#define pdg_real_log pdg_log
+#else
+#if defined(__HAVE_FLOAT128) && __HAVE_FLOAT128 && defined(_GNU_SOURCE) && defined(__FLT128_MANT_DIG__)
+typedef _Float128 pdg_real;
+#define PDG_EPSILON 0x1p-112
+#define PDG_LIBM(name) name##f128
+#else
+typedef long double pdg_real;
+#define PDG_EPSILON ((double)LDBL_EPSILON)
+#define PDG_LIBM(name) name##l
+#endif
+#define PDG_REAL_HOT
+#define PDG_LANES 1
+static inline pdg_real pdg_real_exp(pdg_real x) { return x >= -708 ? PDG_LIBM(exp)(x) : 0; }
+static inline pdg_real pdg_real_log(pdg_real x) { return x > 0 ? PDG_LIBM(log)(x) : -INFINITY; }
+#endif
+
+#define pdg_real_abs PDG_LIBM(fabs)
+#define pdg_real_sqrt PDG_LIBM(sqrt)
+#define pdg_real_expm1 PDG_LIBM(expm1)
+#define pdg_real_log1p PDG_LIBM(log1p)
+PDG_INLINE pdg_real pdg_real_max(pdg_real a, pdg_real b) { return a > b ? a : b; }
+PDG_INLINE pdg_real pdg_real_min(pdg_real a, pdg_real b) { return a < b ? a : b; }
+
+/* A pointer argument that overlaps no other, which spares short vector loops the run-time check. */
+typedef pdg_real *__restrict pdg_reals;
+
+/* Reductions, which a compiler vectorises only when told that it may reorder them. The order
+ * depends on the length and the instruction set alone. */
+#if defined(_OPENMP) && _OPENMP >= 201307
+#define PDG_PRAGMA(text) _Pragma(#text)
+#define PDG_REDUCE(operation) PDG_PRAGMA(omp simd reduction(operation : result))
+#else
+#define PDG_REDUCE(operation)
+#endif
+
+PDG_INLINE pdg_real pdg_sum(const pdg_real *x, ptrdiff_t n) {
+    pdg_real result = 0;
+    PDG_REDUCE(+) for (ptrdiff_t i = 0; i < n; i++) result += x[i];
+    return result;
+}
+
+PDG_INLINE pdg_real pdg_dot(const pdg_real *x, const pdg_real *y, ptrdiff_t n) {
+    pdg_real result = 0;
+    PDG_REDUCE(+) for (ptrdiff_t i = 0; i < n; i++) result += x[i] * y[i];
+    return result;
+}
+
+PDG_INLINE pdg_real pdg_largest(const pdg_real *x, ptrdiff_t n) { /* in magnitude */
+    pdg_real result = 0;
+    PDG_REDUCE(max) for (ptrdiff_t i = 0; i < n; i++) result = pdg_real_max(pdg_real_abs(x[i]), result);
+    return result;
+}
+
+#endif

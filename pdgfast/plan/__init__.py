@@ -1,0 +1,1 @@
+"""What is decided from a model's structure before any kernel runs."""
