@@ -100,16 +100,16 @@ cdef class Scanner:
             tokens.append(self.take())
         return tokens
 
-    def numbers(self, array.array out not None, bytes across not None=b""):
+    def numbers(self, array.array out not None, bytes across not None=b"", Py_ssize_t limit=-1):
         """Append the numbers that come next to `out`, and return how many.
 
-        The marks in `across` are passed over.
+        The marks in `across` are passed over. With a `limit`, no more than that are read.
         """
         cdef Py_ssize_t count = 0, i
         cdef double value = 0
         if out.typecode != "d":
             raise TypeError("expected an array of doubles")
-        while True:
+        while count != limit:
             i = self.skip()
             if self.kind(i) == MARK and memchr(<char*>across, self.text[i], len(across)):
                 self.position += 1
@@ -117,7 +117,8 @@ cdef class Scanner:
                 array.extend_buffer(out, <char*>&value, 1)
                 count += 1
             else:
-                return count
+                break
+        return count
 
     cdef int number(self, Py_ssize_t start, double* value) except -1:
         """Read the word at `start` if it is a decimal number, correctly rounded."""

@@ -13,7 +13,7 @@ from pdgfast.errors import (
     ZeroProbabilityError,
 )
 from pdgfast.model import Edge, union
-from pdgfast.pdg import PDG, from_factors, load
+from pdgfast.pdg import PDG, from_factors, from_pgmpy, from_pyagrum, load, read_evidence
 
 __version__ = "0.1.0"
 
@@ -31,6 +31,9 @@ __all__ = [
     "TooLargeError",
     "ZeroProbabilityError",
     "from_factors",
+    "from_pgmpy",
+    "from_pyagrum",
     "load",
+    "read_evidence",
     "union",
 ]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Self
+from typing import Any, Self
 
-from pdgfast import io
+from pdgfast import interop, io
 from pdgfast.model import Model, Names
 from pdgfast.model.expand import expand
 from pdgfast.model.factors import FactorGraph, factor_graph, to_factors
@@ -31,6 +31,10 @@ class PDG(Scoring, Solving):
         """An equivalent model without hyperedges: product variables and their projections."""
         return expand(self)
 
+    def to_networkx(self) -> Any:
+        """A bipartite `networkx.DiGraph`: sources → the node `("edge", name)` → targets."""
+        return interop.to_networkx(self)
+
 
 def _public(model: Model) -> PDG:
     return PDG.assemble(model.variables, model.edges.values(), model.gamma)
@@ -48,3 +52,18 @@ def from_factors(
 ) -> PDG:
     """The model of a factor graph: at its default gamma of 1 it is proportional to Π φ^weight."""
     return _public(factor_graph(variables, factors, weights))
+
+
+def from_pgmpy(model: Any) -> PDG:
+    """The model of a discrete pgmpy Bayesian network, Markov network or factor graph."""
+    return _public(interop.from_pgmpy(model))
+
+
+def from_pyagrum(model: Any) -> PDG:
+    """The model of a pyAgrum `BayesNet` or `MarkovRandomField`."""
+    return _public(interop.from_pyagrum(model))
+
+
+def read_evidence(path: io.FilePath) -> list[dict[str, str]]:
+    """The samples in a UAI evidence file, each a dict from variable to state."""
+    return io.read_evidence(path)

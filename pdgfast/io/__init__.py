@@ -8,9 +8,10 @@ from importlib import import_module
 from pdgfast.errors import FormatError, InputError
 from pdgfast.io.files import FilePath, atomic_path, file_name, read_bytes, write_bytes
 from pdgfast.io.source import Source
+from pdgfast.io.uai import read_evidence
 from pdgfast.model import Model
 
-__all__ = ["FORMATS", "FilePath", "atomic_path", "load", "save", "split_suffix"]
+__all__ = ["FORMATS", "FilePath", "atomic_path", "load", "read_evidence", "save", "split_suffix"]
 
 FORMATS = {  # name, which is also the suffix: the module, and its writer
     "json": ("native", "write"),

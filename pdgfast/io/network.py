@@ -69,7 +69,7 @@ class Network:
             self.model.add_edge(child, table.reshape(shape), parents, name=child)
 
     def unsupported(self, name: str, kind: str, place: int) -> InputError:
-        message = f"{name!r} is a {kind} node; only discrete chance nodes with full tables are read"
+        message = f"{name!r} is a {kind} node; only discrete chance nodes with tables are read"
         return self.source.error(message, place)
 
     def finished(self) -> Model:

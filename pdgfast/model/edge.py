@@ -103,8 +103,7 @@ def checked_table(
     With `batch`, one more axis stands in front.
     """
     shape = checked_shape(variables, given + target, where)
-    if not isinstance(table, (list, tuple, np.ndarray)):
-        table = unlabelled(table, variables, given, target, where)
+    table = unlabelled(table, variables, given + target, where, batch=batch)
     array = float_copy(table, where)
     width = math.prod(shape[len(given) :])
     if array.shape[batch:] != shape:

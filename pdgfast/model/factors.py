@@ -50,7 +50,7 @@ def add_factor(model: Model, names: Names, values: Any, weight: float, where: st
     scope = chosen(names, variables, where=where)
     shape = checked_shape(variables, scope, where)
     weight = checked_weight(weight, "the weight", where)
-    factor = float_copy(unlabelled(values, variables, (), scope, where), where)
+    factor = float_copy(unlabelled(values, variables, scope, where), where)
     if factor.shape != shape:
         axes = ", ".join(scope)
         raise InputError(f"{where} has shape {factor.shape}, but its axes ({axes}) need {shape}")

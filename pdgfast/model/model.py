@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from pdgfast.errors import InputError
-from pdgfast.model.edge import Edge, checked_table, checked_weight
+from pdgfast.model.edge import WEIGHT_RANGE, Edge, checked_table, checked_weight
 from pdgfast.model.names import (
     Names,
     Variables,
@@ -19,7 +19,7 @@ from pdgfast.model.names import (
     checked_states,
     chosen,
     free_name,
-    listing,
+    state_order,
     state_positions,
     unknown,
 )
@@ -114,7 +114,7 @@ class Model:
         elif checked_name(name, "an edge") in self._edges:
             raise InputError(f"there is already an edge named {name!r}")
         where = f"edge {name!r}"
-        if not (isinstance(log_scale, (float, int)) and abs(log_scale) < math.inf):
+        if not (isinstance(log_scale, (float, Real)) and abs(log_scale) <= WEIGHT_RANGE[1]):
             raise InputError(f"{where}: log_scale must be a finite number, not {log_scale!r}")
         self._edges[name] = Edge(
             name,
@@ -231,7 +231,7 @@ def _merged(kind: type[M], parts: Iterable[tuple[str, Model]]) -> M:
         for name, states in model.variables.items():
             first = variables.setdefault(name, states)
             if first != states:
-                orders[name] = _state_order(name, first, states)
+                orders[name] = state_order(name, first, states)
         for edge in model.edges.values():
             table = edge.table
             for axis, name in enumerate(edge.scope):
@@ -239,14 +239,3 @@ def _merged(kind: type[M], parts: Iterable[tuple[str, Model]]) -> M:
                     table = np.ascontiguousarray(table.take(orders[name], axis))
             edges.append(replace(edge, name=prefix + edge.name, table=table))
     return kind.assemble(variables, edges, gammas.pop() if len(gammas) == 1 else None)
-
-
-def _state_order(variable: str, first: tuple[str, ...], other: tuple[str, ...]) -> list[int]:
-    """Where each of the `first` states stands among the `other` ones."""
-    if set(first) != set(other):
-        raise InputError(
-            f"variable {variable!r} has the states {listing(first)} in one model "
-            f"and {listing(other)} in another"
-        )
-    positions = {state: i for i, state in enumerate(other)}
-    return [positions[state] for state in first]

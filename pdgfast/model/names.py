@@ -100,7 +100,7 @@ def _loose(text: str) -> str:
 
 
 class Matcher:
-    """Finds a name exactly, or else by a unique match up to case, outer spaces and `1.0` for `1`."""
+    """Finds a name exactly, or by a unique match up to case, outer spaces and `1.0` for `1`."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
@@ -145,3 +145,14 @@ def state_positions(variables: Variables, assignment: object) -> dict[str, int]:
         raise InputError(f"expected a dict from variable to state, not {type(assignment).__name__}")
     pairs = dict(assignment.items())
     return {v: state_position(v, variables[v], pairs[v]) for v in chosen(pairs, variables)}
+
+
+def state_order(variable: str, first: tuple[str, ...], other: tuple[str, ...]) -> list[int]:
+    """Where each of the `first` states stands among the `other` ones."""
+    if set(first) != set(other):
+        raise InputError(
+            f"variable {variable!r} has the states {listing(first)} in one model "
+            f"and {listing(other)} in another"
+        )
+    positions = {state: i for i, state in enumerate(other)}
+    return [positions[state] for state in first]

@@ -13,7 +13,7 @@ from pdgfast.model.names import listing
 
 
 def parents_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
-    """The variables in an order that puts each after its parents."""
+    """The variables in an order that puts each after its parents. Refuses a cycle."""
     from graphlib import CycleError, TopologicalSorter
 
     try:

@@ -1,0 +1,104 @@
+"""What the XML formats share: a tree that knows its places, and escaped text."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from dataclasses import dataclass
+from xml.parsers import expat
+
+from pdgfast._core.scanner import Scanner
+from pdgfast.errors import InputError, TooLargeError
+from pdgfast.io.source import Source
+
+MAX_DEPTH = 200  # GeNIe nests submodels; a network itself needs 4
+MAX_ELEMENTS = 1 << 21  # munin, with a thousand variables, has ten thousand
+DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
+_ESCAPE = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"} | {c: f"&#{ord(c)};" for c in "\t\n\r"}
+)
+_FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+@dataclass(slots=True)
+class Element:
+    """Tags and attribute names are in lower case."""
+
+    tag: str
+    attributes: dict[str, str]
+    place: int
+    children: list[Element]
+    raw: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.raw.strip()
+
+    def all(self, *tags: str) -> list[Element]:
+        return [child for child in self.children if child.tag in tags]
+
+    def one(self, tag: str, source: Source, owner: str = "") -> Element:
+        found = self.all(tag)
+        if len(found) != 1:
+            subject = repr(owner) if owner else f"<{self.tag}>"
+            raise source.error(f"{subject} needs one <{tag}>, not {len(found)}", self.place)
+        return found[0]
+
+    def numbers(self, source: Source, owner: str) -> array[float]:
+        scanner, values = Scanner(self.raw.encode(), spaces=b","), array("d")
+        scanner.numbers(values)
+        if scanner.position < len(self.raw):
+            message = f"the table of {owner!r} has {scanner.take()!r} where a number should be"
+            raise source.error(message, self.place)
+        return values
+
+
+def parse(source: Source, root: str) -> Element:
+    """The root element. Entities are refused, so nothing is expanded or fetched."""
+    parser = expat.ParserCreate()
+    document = Element("", {}, 0, [])
+    stack: list[tuple[Element, list[str]]] = [(document, [])]
+    count = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal count
+        count += 1
+        place = parser.CurrentByteIndex
+        if len(stack) > MAX_DEPTH or count > MAX_ELEMENTS:
+            message = f"XML is limited to {MAX_ELEMENTS:,} elements, nested {MAX_DEPTH} deep"
+            raise source.error(message, place, TooLargeError)
+        element = Element(tag.lower(), {k.lower(): v for k, v in attributes.items()}, place, [])
+        stack[-1][0].children.append(element)
+        stack.append((element, []))
+
+    def end(_: str) -> None:
+        element, pieces = stack.pop()
+        element.raw = "".join(pieces)
+
+    def entity(name: str, *_: object) -> None:
+        raise source.error(f"the XML entity {name!r} is not allowed", parser.CurrentByteIndex)
+
+    parser.buffer_text = parser.specified_attributes = True
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = lambda text: stack[-1][1].append(text)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+    try:
+        parser.Parse(source.data, True)
+    except InputError:
+        raise
+    except expat.ExpatError as error:
+        message = f"not well-formed XML ({expat.ErrorString(error.code)})"
+        raise source.error(message, max(parser.ErrorByteIndex, 0)) from None
+    except (LookupError, ValueError) as error:
+        raise source.error(f"{error}; save the file as UTF-8", 0) from None
+    (top,) = document.children
+    if top.tag != root:
+        raise source.error(f"expected <{root}> as the root element, not <{top.tag}>", top.place)
+    return top
+
+
+def escaped(text: str) -> str:
+    """Text that is safe in an element or between double quotes."""
+    if _FORBIDDEN.search(text):
+        raise InputError(f"XML has no way to write the control character in {text!r}")
+    return text.translate(_ESCAPE)

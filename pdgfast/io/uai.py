@@ -1,0 +1,135 @@
+"""The UAI competition's models and evidence. A table runs its last variable fastest."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError
+from pdgfast.io.files import FilePath, file_name, read_bytes
+from pdgfast.io.source import STATE_BYTES, Source
+from pdgfast.io.tokens import Tokens, row_texts
+from pdgfast.model import Model
+from pdgfast.model.edge import MAX_SCOPE, checked_shape
+from pdgfast.model.factors import add_factor, factor_of
+from pdgfast.model.network import families
+
+
+def read(source: Source) -> Model:
+    """Variables and states are named by their positions."""
+    tokens = Tokens(source, marks="", spaces="", comment="#")
+    kind = tokens.take()
+    if kind.upper() not in ("BAYES", "MARKOV"):
+        raise tokens.unexpected(kind, "BAYES or MARKOV")
+    model = Model(gamma=1)
+    for name in map(str, range(tokens.count("the number of variables"))):
+        k = tokens.count(f"the number of states of variable {name}")
+        source.imply(STATE_BYTES * k, "the states", tokens.scanner.start)
+        with source.at(tokens.scanner.start):
+            model.add_variable(name, k)
+    scopes = [_scope(tokens, model, j) for j in range(tokens.count("the number of tables"))]
+    tables = [_table(tokens, model, scope, j) for j, scope in enumerate(scopes)]
+    tokens.context = ""
+    tokens.expect("", "the end of the file")
+    if kind.upper() == "BAYES" and len(scopes) == len(model.variables):
+        with suppress(InputError):  # many such files hold mere factors
+            network = Model(model.variables)
+            for scope, (table, _) in zip(scopes, tables, strict=True):
+                network.add_edge(scope[-1:], table, scope[:-1])
+            families(network)
+            return network
+    for j, (scope, (table, place)) in enumerate(zip(scopes, tables, strict=True)):
+        with source.at(place):
+            add_factor(model, scope, table, 1, f"table {j}")
+    return model
+
+
+def _scope(tokens: Tokens, model: Model, number: int) -> tuple[str, ...]:
+    tokens.context = f"the scope of table {number}"
+    size = tokens.count("its number of variables")
+    scope = tuple(str(tokens.count("a variable")) for _ in range(min(size, MAX_SCOPE + 1)))
+    for name in scope:
+        if name not in model.variables:
+            raise tokens.error(f"there is no variable {name} among the {len(model.variables)}")
+    with tokens.source.at(tokens.scanner.start):
+        checked_shape(model.variables, scope, f"table {number}")
+    return scope
+
+
+def _table(tokens: Tokens, model: Model, scope: tuple[str, ...], number: int) -> tuple[Floats, int]:
+    """The next table, and its place."""
+    tokens.context = f"table {number}"
+    shape = [len(model.variables[name]) for name in scope]
+    size = tokens.count("its number of entries")
+    place, values = tokens.scanner.start, array("d")
+    if size != math.prod(shape):
+        raise tokens.error(f"it declares {size} entries, but its scope needs {math.prod(shape)}")
+    if tokens.scanner.numbers(values, limit=size) < size:
+        raise tokens.unexpected(tokens.take(), f"{size} numbers")
+    return np.reshape(values, shape), place
+
+
+def write(model: Model) -> Iterator[str]:
+    """MARKOV if beta = gamma · alpha on each edge, where the distribution is ∝ Π p^alpha.
+
+    Otherwise BAYES.
+    """
+    gamma, edges = model.gamma, model.edges.values()
+    if gamma and all(math.isclose(e.beta, gamma * e.alpha, rel_tol=1e-14) for e in edges):
+        kind, tables = "MARKOV", [(e.scope, factor_of(e, e.alpha)) for e in edges if e.alpha]
+    else:
+        kind, tables = "BAYES", [(e.scope, e.table) for e in families(model).values()]
+    yield f"{kind}\n{len(model.variables)}"
+    yield " ".join(str(len(states)) for states in model.variables.values())
+    yield str(len(tables))
+    for scope, _ in tables:
+        yield " ".join(map(str, [len(scope), *(model.positions[name] for name in scope)]))
+    for _, table in tables:
+        yield f"\n{table.size}"
+        yield from row_texts(table)
+
+
+def read_evidence(path: FilePath) -> list[dict[str, str]]:
+    """The samples of an evidence file, which may or may not open with their number."""
+    source = Source(file_name(path), read_bytes(path))
+    tokens = Tokens(source, marks="", spaces="", comment="#")
+    numbers, places = array("q"), array("q")
+    while not tokens.accept(""):
+        numbers.append(tokens.count("a whole number"))
+        places.append(tokens.scanner.start)
+    if not numbers:
+        return [{}]
+    single, counted = _starts(numbers, 0, 1), _starts(numbers, 1, numbers[0])
+    if single and counted:  # only the lines tell: one sample to a line, or else one pair
+        gaps = (source.data[places[i - 1] : places[i]] for i in range(1, len(places)))
+        line_starts = [i for i, gap in enumerate(gaps, 1) if b"\n" in gap or b"\r" in gap]
+        single = [] if line_starts == counted else single
+    if not (single or counted):
+        raise source.error(
+            f"the {len(numbers)} numbers are neither a count with so many pairs of variable and "
+            "state, nor a number of such samples",
+            places[-1],
+        )
+    samples = []
+    for start in single or counted:
+        sample: dict[str, str] = {}
+        for i in range(start + 1, start + 1 + 2 * numbers[start], 2):
+            variable, state = str(numbers[i]), str(numbers[i + 1])
+            if sample.setdefault(variable, state) != state:
+                raise source.error(f"variable {variable} is given two states", places[i])
+        samples.append(sample)
+    return samples
+
+
+def _starts(numbers: array[int], position: int, count: int) -> list[int]:
+    """Where each of `count` samples starts, if they fill `numbers` from `position` exactly."""
+    starts: list[int] = []
+    while position < len(numbers):
+        starts.append(position)
+        position += 1 + 2 * numbers[position]
+    return starts if position == len(numbers) and len(starts) == count else []
