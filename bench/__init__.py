@@ -1,0 +1,1 @@
+"""Benchmarks against peers, and a stress run against a high-precision oracle."""
