@@ -1,4 +1,4 @@
-"""From pyAgrum. A tensor's `toarray()` has its `names` as axes in reverse, a CPT's child last."""
+"""From pyAgrum. A tensor runs the first of its `names` fastest, which in a CPT is the child."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdgfast.arrays import Floats
 from pdgfast.errors import InputError, require
 from pdgfast.model import Model
 from pdgfast.model.factors import factor_graph
@@ -20,9 +21,21 @@ def from_pyagrum(source: Any) -> Model:
     variables = {variable.name(): variable.labels() for variable in map(source.variable, nodes)}
     if isinstance(source, gum.MarkovRandomField):
         tensors = map(source.factor, sorted(source.factors(), key=sorted))
-        return factor_graph(variables, [(tensor.names, tensor.toarray().T) for tensor in tensors])
+        return factor_graph(variables, [(tensor.names, _values(tensor)) for tensor in tensors])
     model = Model(variables)
     for tensor in map(source.cpt, nodes):
         child, *parents = tensor.names
-        model.add_edge(child, np.moveaxis(tensor.toarray().T, 0, -1), parents)
+        model.add_edge(child, np.moveaxis(_values(tensor), 0, -1), parents)
     return model
+
+
+def _values(tensor: Any) -> Floats:
+    """The entries, with axes in the order of `names`.
+
+    Aggregators and noisy gates store no table, and `toarray` gives zeros or parameters for them.
+    """
+    try:
+        values: Floats = tensor.as_nparray()
+    except RuntimeError:
+        values = np.array([tensor.get(cell) for cell in tensor.loopIn()])
+    return values.reshape(tensor.shape[::-1]).T

@@ -53,6 +53,8 @@ def load(path: FilePath, format: str | None = None) -> Model:
 def save(model: Model, path: FilePath, format: str | None = None) -> None:
     name = file_name(path)
     module, writer = _format(name, format)
+    if not model.variables and not module.endswith("native"):
+        raise FormatError(f"{name}: the model has no variable; save it as .json")
     try:
         data = "\n".join([*getattr(import_module(module), writer)(model), ""]).encode()
     except UnicodeEncodeError as error:

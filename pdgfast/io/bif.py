@@ -13,13 +13,18 @@ import numpy as np
 from pdgfast.arrays import Floats
 from pdgfast.io.network import Network
 from pdgfast.io.source import Source
-from pdgfast.io.tokens import Tokens, quoted, row_texts, unquoted
+from pdgfast.io.tokens import Tokens, quoted, row_texts
 from pdgfast.model import Model
 from pdgfast.model.names import unknown
 from pdgfast.model.network import families
 
 # A property ends at a semicolon, or without one at the end of its line or block.
-_PROPERTY = re.compile(rb'\s*+(?:"(?:[^"\\]|\\.)*+"|\{[^{};\r\n]*+\}|[^;}\r\n])*+', re.DOTALL)
+# The repeats are bounded because each one takes memory.
+_PROPERTY = re.compile(
+    rb"""\s* (?: "[^"\\]*(?:\\.[^"\\]*){0,999}" | \{[^{};\r\n]*\} | \\["\\]
+              | [^;{}\r\n"\\]+ | [{"\\] ){0,999}""",
+    re.DOTALL | re.VERBOSE,
+)
 _FUNCTION = re.compile(rb'\s*"?function[\s=]+(max|min|or|and)\b', re.IGNORECASE)
 _SIZE = re.compile(r"discrete(?:\[(\d{1,18})\])?")
 _PLAIN = re.compile(r'(?:[^\s\0{}()|;,"/]|/(?![/*]))+')
@@ -62,7 +67,7 @@ class _Reader(Tokens):
 
     def statements(self, child: str = "") -> Iterator[str]:
         """The first token of each statement in a block, other than properties."""
-        self.expect("{")
+        self.expect("{", "'{' (put quotes around a name that has a space)")
         while (token := self.take()) != "}":
             if token == "property":
                 text = _PROPERTY.match(self.source.data, self.scanner.position)
@@ -89,14 +94,25 @@ class _Reader(Tokens):
             self.expect("{", "'discrete [ n ] {'")
             if not (size := _SIZE.fullmatch(kind)):
                 raise self.unexpected(kind or "{", "'discrete [ n ]'")
-            states = self.names()
+            states = self.labels(int(size[1])) if size[1] else self.names()
             self.expect("}", "a state or '}' (put quotes around a state that has punctuation)")
             if size[1] and int(size[1]) != len(states):
                 raise self.error(
                     f"{size[1]} states are declared, but {len(states)} listed "
-                    "(put quotes around a state that has a comma or a space)"
+                    "(put quotes around a state that has a comma)"
                 )
         self.network.add_variable(name, states, place)
+
+    def labels(self, count: int) -> list[str]:
+        """A list of states. If it has too many words, commas alone may separate them."""
+        start = self.scanner.position
+        words = self.names()
+        if len(words) > count:
+            text = self.source.data[start : self.scanner.position].decode(errors="surrogateescape")
+            phrases = [" ".join(phrase.split()) for phrase in text.split(",")]
+            if len(phrases) == count and all(phrases) and text.replace(",", " ").split() == words:
+                return phrases
+        return words
 
     def scope(self) -> list[str]:
         """The child, then its parents."""
@@ -139,12 +155,12 @@ class _Reader(Tokens):
 
     def row(self, parents: list[str], axes: list[dict[str, int]]) -> int:
         """The number of the row whose labels come next."""
-        labels = self.scanner.take_run(len(axes) + 1)
+        labels = self.labels(len(axes))
         self.expect(")", "one state for each parent, then ')'")
         if len(labels) != len(axes):
             raise self.error(f"a row has {len(labels)} labels for {len(axes)} parents")
         row = 0
-        for parent, axis, label in zip(parents, axes, map(unquoted, labels), strict=True):
+        for parent, axis, label in zip(parents, axes, labels, strict=True):
             if label not in axis:
                 raise self.error(str(unknown("state", label, axis, f"parent {parent!r}")))
             row = row * len(axis) + axis[label]

@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Iterator
 
 from pdgfast.arrays import Floats
+from pdgfast.errors import InputError
 from pdgfast.io.network import NAME_KEY, Network, identifiers
 from pdgfast.io.source import Source
 from pdgfast.io.tokens import Tokens, quoted, row_texts
@@ -64,6 +65,8 @@ class _Reader(Tokens):
         self.expect("{")
         while not self.accept("}"):
             key = self.name("an attribute or '}'")
+            if not key.isprintable():
+                raise self.unexpected(key, "an attribute or '}'")
             self.expect("=")
             yield key
 
@@ -117,6 +120,8 @@ def write(model: Model) -> Iterator[str]:
     ids = identifiers(model.variables, _KEYWORDS)
     yield "net\n{\n}"
     for name, states in model.variables.items():
+        if not any(states):
+            raise InputError(f"the empty state of {name!r} would be read as a number")
         yield f"node {ids[name]}\n{{\n  states = ({' '.join(map(quoted, states))});"
         if ids[name] != name:
             yield f"  label = {quoted(name)};\n  {NAME_KEY} = {quoted(name)};"

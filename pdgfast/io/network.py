@@ -69,7 +69,7 @@ class Network:
             self.model.add_edge(child, table.reshape(shape), parents, name=child)
 
     def unsupported(self, name: str, kind: str, place: int) -> InputError:
-        message = f"{name!r} is a {kind} node; only discrete chance nodes with tables are read"
+        message = f"cannot read the {kind} node {name!r}: only discrete chance nodes with tables"
         return self.source.error(message, place)
 
     def finished(self) -> Model:

@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from pdgfast.arrays import Floats
-from pdgfast.errors import InputError
+from pdgfast.errors import InputError, TooLargeError
 from pdgfast.io.files import FilePath, file_name, read_bytes
 from pdgfast.io.source import STATE_BYTES, Source
 from pdgfast.io.tokens import Tokens, row_texts
@@ -18,6 +18,8 @@ from pdgfast.model import Model
 from pdgfast.model.edge import MAX_SCOPE, checked_shape
 from pdgfast.model.factors import add_factor, factor_of
 from pdgfast.model.network import families
+
+MAX_ITEMS = 1 << 21  # variables or tables: two characters make one, and it takes hundreds of bytes
 
 
 def read(source: Source) -> Model:
@@ -27,12 +29,12 @@ def read(source: Source) -> Model:
     if kind.upper() not in ("BAYES", "MARKOV"):
         raise tokens.unexpected(kind, "BAYES or MARKOV")
     model = Model(gamma=1)
-    for name in map(str, range(tokens.count("the number of variables"))):
+    for name in map(str, range(_number_of("variables", tokens))):
         k = tokens.count(f"the number of states of variable {name}")
         source.imply(STATE_BYTES * k, "the states", tokens.scanner.start)
         with source.at(tokens.scanner.start):
             model.add_variable(name, k)
-    scopes = [_scope(tokens, model, j) for j in range(tokens.count("the number of tables"))]
+    scopes = [_scope(tokens, model, j) for j in range(_number_of("tables", tokens))]
     tables = [_table(tokens, model, scope, j) for j, scope in enumerate(scopes)]
     tokens.context = ""
     tokens.expect("", "the end of the file")
@@ -47,6 +49,14 @@ def read(source: Source) -> Model:
         with source.at(place):
             add_factor(model, scope, table, 1, f"table {j}")
     return model
+
+
+def _number_of(items: str, tokens: Tokens) -> int:
+    number = tokens.count(f"the number of {items}")
+    if number > MAX_ITEMS:
+        message = f"the file declares {number:,} {items}; the limit is {MAX_ITEMS:,}"
+        raise tokens.source.error(message, tokens.scanner.start, TooLargeError)
+    return number
 
 
 def _scope(tokens: Tokens, model: Model, number: int) -> tuple[str, ...]:
@@ -103,7 +113,7 @@ def read_evidence(path: FilePath) -> list[dict[str, str]]:
         numbers.append(tokens.count("a whole number"))
         places.append(tokens.scanner.start)
     if not numbers:
-        return [{}]
+        raise source.error("the file is empty; a lone 0 stands for no evidence")
     single, counted = _starts(numbers, 0, 1), _starts(numbers, 1, numbers[0])
     if single and counted:  # only the lines tell: one sample to a line, or else one pair
         gaps = (source.data[places[i - 1] : places[i]] for i in range(1, len(places)))

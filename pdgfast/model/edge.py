@@ -82,7 +82,10 @@ def float_copy(values: Any, where: str) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"got {array.dtype}")
-        return np.array(array, dtype=np.float64, order="C")
+        copy = np.array(array, dtype=np.float64, order="C")
+        if hasattr(values, "filled"):  # a masked entry is not known
+            copy[np.ma.getmaskarray(values)] = np.nan
+        return copy
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{where}: expected rows of real numbers, equally long ({error})"

@@ -13,7 +13,7 @@ from pdgfast.errors import InputError
 from pdgfast.model.edge import Edge, checked_shape, checked_weight, float_copy
 from pdgfast.model.labelled import unlabelled
 from pdgfast.model.model import Model
-from pdgfast.model.names import Names, chosen
+from pdgfast.model.names import Names, chosen_axes
 
 Factor: TypeAlias = tuple[tuple[str, ...], Floats]
 FactorGraph: TypeAlias = tuple[dict[str, tuple[str, ...]], list[Factor], list[float]]
@@ -47,7 +47,7 @@ def add_factor(model: Model, names: Names, values: Any, weight: float, where: st
     A constant becomes a flat factor on the first variable, which keeps the partition function.
     """
     variables = model.variables
-    scope = chosen(names, variables, where=where)
+    scope = chosen_axes(names, variables, where)
     shape = checked_shape(variables, scope, where)
     weight = checked_weight(weight, "the weight", where)
     factor = float_copy(unlabelled(values, variables, scope, where), where)

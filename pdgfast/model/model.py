@@ -18,6 +18,7 @@ from pdgfast.model.names import (
     checked_name,
     checked_states,
     chosen,
+    chosen_axes,
     free_name,
     state_order,
     state_positions,
@@ -102,8 +103,8 @@ class Model:
     ) -> str:
         """Add the belief p(target | given) = table, and return the edge's name."""
         where = f"edge {target if name is None else name!r}"
-        targets = chosen(target, self._variables, where=where)
-        sources = chosen(given, self._variables, where=where)
+        targets = chosen_axes(target, self._variables, where)
+        sources = chosen_axes(given, self._variables, where)
         if not targets:
             raise InputError(f"{where} needs at least one target variable")
         for variable in sources:

@@ -85,6 +85,13 @@ def chosen(
     return texts
 
 
+def chosen_axes(names: Names | None, variables: Variables, where: str) -> tuple[str, ...]:
+    """Variables whose order gives a table its meaning."""
+    if isinstance(names, (set, frozenset)) and len(names) > 1:
+        raise InputError(f"{where}: a set has no order; list the variables as the table's axes run")
+    return chosen(names, variables, where=where)
+
+
 def free_name(name: str, taken: Container[str], start: int = 2) -> tuple[str, int]:
     """`name`, or else the first of `name#2`, `name#3`, ... that is not taken, and its number."""
     if name not in taken:
