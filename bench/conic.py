@@ -27,6 +27,7 @@ from tests.reference import spread
 Scope = frozenset[str]
 ONE = 0  # the column that stands for the constant 1
 ABSENT = -1  # in place of the column of an impossible entry
+SUPERNODAL = 1000  # separator entries from which faer factorises faster than QDLDL
 
 
 class Result(NamedTuple):
@@ -35,14 +36,14 @@ class Result(NamedTuple):
     status: str
 
 
-def inconsistency(model: pf.PDG, gamma: float, **options: Any) -> Result:
-    """Clarabel's answer on one thread. `options` are its settings."""
+def inconsistency(model: pf.PDG, gamma: float) -> Result:
+    """Clarabel's answer on one thread."""
     program = _formulate(model, gamma)
     if program is None:
         return Result(math.inf, 0.0, "PrimalInfeasible")
     settings = clarabel.DefaultSettings()
-    for name, value in {"verbose": False, "max_threads": 1, **options}.items():
-        setattr(settings, name, value)
+    settings.verbose, settings.max_threads = False, 1
+    settings.direct_solve_method = "faer" if program.widest >= SUPERNODAL else "qdldl"
     solver = clarabel.DefaultSolver(*program.matrices(), settings)
     start = time.process_time()
     solution = solver.solve()
@@ -107,6 +108,7 @@ class _Program:
 
     def __init__(self) -> None:
         self.n_columns = 1
+        self.widest = 0  # the most entries in a separator
         self.columns: dict[Scope, np.ndarray] = {frozenset(): np.array(ONE)}
         self.costs: list[tuple[np.ndarray, Any]] = []
         self.n_equations = 0
@@ -202,6 +204,7 @@ def _formulate(model: pf.PDG, gamma: float) -> _Program | None:
         links.update({(side, separator): None for side in (clique, parent) if side})
     for side, separator in links:
         program.marginalise(side, separator)
+        program.widest = max(program.widest, (program.columns[separator] != ABSENT).sum())
     wanted = [frozenset(names) for e in model.edges.values() for names in (e.scope, e.given)]
     for part in sorted(wanted, key=len, reverse=True):
         if part not in program.columns:

@@ -2,10 +2,11 @@
 
 The stored doubles are taken as exact, and each row is normalised exactly. Newton's method follows
 
-    μ(τ) = argmin  Inc_soft(μ) + B(τ)·Inc_hard(μ) + g(τ)·IDef(μ) − τ·Σ_w log μ(w)
+    μ(τ) = argmin  Inc_soft(μ) + B(τ)·|Aμ|²/2 + g(τ)·IDef(μ) − τ·Σ_w log μ(w)
 
-as τ → 0. The penalty B ~ τ^(−3/2) stands for β = ∞. For γ > 0, g is γ. For the limit, g ends up as
-1e16·τ: it vanishes, yet so outweighs the barrier that IDef alone picks among the minimisers of Inc.
+as τ → 0. Aμ lists μ(s,t) − p(t|s)·μ(s) for the edges with β = ∞, and B = τ^(−3/2). For γ > 0, g is
+γ. For the limit, g ends up as 1e16·τ: it vanishes, yet so outweighs the barrier that IDef alone
+picks among the minimisers of Inc.
 """
 
 from __future__ import annotations
@@ -63,7 +64,7 @@ def solve(model: pf.PDG, gamma: float, last_log_tau: float = LAST_LOG_TAU) -> An
 
 
 def _exact(values: np.ndarray) -> np.ndarray:
-    return np.frompyfunc(arb, 1, 1)(values.astype(object))
+    return np.frompyfunc(arb, 1, 1)(values.astype(float).astype(object))
 
 
 _midpoints = np.frompyfunc(arb.mid, 1, 1)  # of arb's intervals: only the floats are used
@@ -74,12 +75,13 @@ class _Point(NamedTuple):
     slope: np.ndarray  # d log μ / d log τ
     steps: int
     value: float  # Inc_soft + γ·IDef
-    penalty: float  # B·Inc_hard
+    penalty: float  # B·|Aμ|²/2
 
     def predict(self, stride: float) -> np.ndarray:
-        """μ a `stride` further down in log τ, if each world goes as τ^k·(a + b·τ), 2k an integer."""
-        powers = _exact(np.round(2 * self.slope.astype(float)) / 2)
-        shrink = arb(-stride).exp()
+        """μ a `stride` lower in log τ, if each world goes as τ^k·(a + b·τ), 2k an integer."""
+        slopes, shrink = self.slope.astype(float), arb(-stride).exp()
+        straight = slopes.max() * float(1 - shrink) < TO_BOUNDARY  # k = 0 keeps every constraint
+        powers = _exact(np.zeros_like(slopes) if straight else np.round(2 * slopes) / 2)
         return self.mass * np.exp(powers * -stride) * (1 + (self.slope - powers) * (shrink - 1))
 
 
@@ -91,14 +93,14 @@ class _Partition:
         self.order = np.argsort(self.cell)
         self.starts = np.flatnonzero(np.diff(self.cell[self.order], prepend=-1))
         self.pairs = np.nonzero(self.cell[:, None] == self.cell)
-        self.weights = _exact(np.zeros(3))  # of Σ μ(cell) log μ(cell) in Inc_soft, Inc_hard, IDef
+        self.weights = _exact(np.zeros(3))  # of Σ μ(cell) log μ(cell), in each term of the path
 
     def sums(self, mass: np.ndarray) -> np.ndarray:
         return np.add.reduceat(mass[self.order], self.starts)
 
 
 class _Path:
-    """Inc_soft, Inc_hard and IDef, each a linear term plus weighted entropies of marginals."""
+    """The terms Inc_soft, |Aμ|²/2 and IDef, as linear parts, entropies of marginals and AᵀA."""
 
     def __init__(self, model: pf.PDG, gamma: float) -> None:
         edges = model.edges.values()
@@ -106,7 +108,6 @@ class _Path:
         if gamma > convex or convex == 0:
             raise ValueError(f"the model is not convex at gamma {gamma}")
         self.gamma, self.first_g = gamma, min(convex, 1.0)
-        self.first_b = 1 + max(gamma, 1) * max((e.alpha for e in edges), default=0)
         partitions: dict[frozenset[str], _Partition] = {}
 
         def partition(names: tuple[str, ...]) -> _Partition:
@@ -116,34 +117,45 @@ class _Path:
         worlds = partition(tuple(model.variables))
         worlds.weights[2] += 1
         self.linear = _exact(np.zeros((3, len(worlds.cell))))
+        constraints = []
         for edge in edges:
-            hard = edge.beta == math.inf
-            weights = _exact(np.array([0 if hard else edge.beta, hard, -edge.alpha]))
-            partition(edge.scope).weights += weights
-            partition(edge.given).weights -= weights
-            if edge.beta > 0:
-                width = math.prod(edge.table.shape[len(edge.given) :])
-                rows = _exact(edge.table.reshape(-1, width))
-                table = (rows / rows.sum(1, keepdims=True)).ravel()
-                logs = np.log(table[reference.entries(model, edge.scope)])
-                self.linear[int(hard)] -= logs * weights[int(hard)]
+            if edge.beta == 0:
+                continue  # and so is α, as the model is convex
+            rows = _exact(edge.table.reshape(math.prod(edge.table.shape[: len(edge.given)]), -1))
+            rows /= rows.sum(1, keepdims=True)
+            entry = reference.entries(model, edge.scope)
+            costs = -np.log(rows.ravel()[entry])
+            if edge.beta == math.inf:
+                self.linear[2] += costs * edge.alpha  # H(T|S), wherever the constraint holds
+                for (s, t), p in np.ndenumerate(rows):
+                    source, target = np.divmod(entry, rows.shape[1])
+                    constraints.append(np.where(source == s, _exact(target == t) - p, arb(0)))
+            else:
+                self.linear[0] += costs * edge.beta
+                weights = _exact(np.array([edge.beta, 0, -edge.alpha]))
+                partition(edge.scope).weights += weights
+                partition(edge.given).weights -= weights
+        self.gram = np.array(constraints).T @ np.array(constraints) if constraints else None
         self.partitions = [part for part in partitions.values() if len(part.starts) > 1]
         # No two joints differ by more in Inc_soft + g·IDef.
-        entropies = (1 + sum(e.alpha for e in edges)) * math.log(len(worlds.cell))
-        self.ceiling = 1 + self.linear[0].astype(float).max() + max(gamma, 1) * entropies
+        inc, _, idef = self.linear.astype(float).max(1)
+        idef += (1 + sum(e.alpha for e in edges)) * math.log(len(worlds.cell))
+        self.ceiling = 1 + inc + max(gamma, 1) * idef
 
     def weights(self, log_tau: float) -> tuple[arb, np.ndarray, np.ndarray]:
         """τ, the weights (1, B, g), and their derivatives in log τ."""
         tau = arb(log_tau).exp()
-        growth = self.first_b * tau**-1.5
+        growth = tau**-1.5
         level = 1 + G_OVER_TAU * tau / self.first_g
         g = arb(self.gamma) if self.gamma else G_OVER_TAU * tau / level
         rates = [arb(0), -1.5 * growth, arb(0) if self.gamma else g / level]
-        return tau, np.array([arb(1), self.first_b + growth, g]), np.array(rates)
+        return tau, np.array([arb(1), growth, g]), np.array(rates)
 
     def gradients(self, mass: np.ndarray) -> np.ndarray:
-        """Of the three terms, up to constants, and such that each term is gradient·μ."""
+        """Of the three terms, up to constants, and such that Inc and IDef are gradient·μ."""
         result = self.linear.copy()
+        if self.gram is not None:
+            result[1] = self.gram @ mass
         for part in self.partitions:
             logs = np.log(part.sums(mass))
             for term, weight in enumerate(part.weights):
@@ -155,6 +167,8 @@ class _Path:
         """For each right-hand side r, the d with Hessian·d = r + constant and Σ d = 0."""
         hessian = np.full((len(mass),) * 2, arb(0))
         np.fill_diagonal(hessian, tau / mass / mass)
+        if self.gram is not None:
+            hessian += self.gram * weights[1]
         for part in self.partitions:
             curvature = (weights @ part.weights) / part.sums(mass)
             hessian[part.pairs] += curvature[part.cell[part.pairs[0]]]
@@ -176,8 +190,9 @@ class _Path:
             step, tangent = self.solve(mass, tau, weights, descent, barrier - rates @ gradients)
             if abs(float((descent @ step / tau).mid())) < CENTRED:
                 soft, hard, idef = gradients @ mass
-                value, penalty = float(soft + self.gamma * idef), float(weights[1] * hard)
-                return _Point(mass + step, _midpoints(tangent / mass), steps, value, penalty)
+                value, penalty = float(soft + self.gamma * idef), float(weights[1] * hard / 2)
+                mass = _midpoints(mass + step)
+                return _Point(mass, _midpoints(tangent / mass), steps, value, penalty)
             fall = -(step / mass).astype(float).min()
             mass = mass + step * (TO_BOUNDARY / max(fall, TO_BOUNDARY))
         return None

@@ -118,3 +118,53 @@ def entries(model: pf.PDG, names: Sequence[str]) -> np.ndarray:
     sizes = [len(model.variables[name]) for name in names]
     positions = spread(np.arange(math.prod(sizes)).reshape(sizes), names, list(model.variables))
     return np.broadcast_to(positions, shape(model))[possible(model)]
+
+
+LAST_GAMMA = 1e-8  # times the least β, stands for the limit: below it, rounding outweighs the bias
+BARRIER = 1e-9  # the barrier's last weight, times gamma
+MAX_NEWTON = 100  # steps at one weight of the barrier
+
+
+def minimise(model: pf.PDG, gamma: float) -> tuple[float, Floats]:
+    """The inconsistency and the distribution of a convex, feasible model with finite weights.
+
+    Newton's method on score_g(μ) − τ·Σ log μ, as τ falls. The limit (`gamma=0`) is good to about
+    1e-6 but for near ties, tiny entries and widely spread weights, which need `bench.oracle`.
+    """
+    edges = list(model.edges.values())
+    last_g = gamma or LAST_GAMMA * min((e.beta for e in edges if e.beta), default=1)
+    convex = min((e.beta / e.alpha for e in edges if e.alpha), default=math.inf)
+    mask = possible(model)
+    if last_g > convex or not mask.any() or any(e.beta == math.inf for e in edges):
+        raise ValueError("the reference needs a convex, feasible model with finite weights")
+    mass = np.full(mask.sum(), 1 / mask.sum())
+    first_tau = 10 * (1 + sum(e.beta for e in edges))
+    for tau in np.geomspace(first_tau, BARRIER * last_g, 40):
+        mass = _centre(model, mass, max(last_g, min(tau, convex)), tau)
+    joint = np.zeros(mask.shape)
+    joint[mask] = mass
+    return score(model, joint, gamma), joint
+
+
+def _centre(model: pf.PDG, mass: Floats, g: float, tau: float) -> Floats:
+    """Minimise Σ_a [(β − gα)·Σ μ log μ(t|s) − β·Σ μ log p] + g·Σ μ log μ − τ·Σ log μ."""
+    costs, entropies = np.zeros(len(mass)), [(g, np.eye(len(mass)))]
+    for edge in model.edges.values():
+        if edge.beta > 0:
+            costs -= edge.beta * np.log(edge.table.ravel()[entries(model, edge.scope)])
+        for sign, names in ((1, edge.scope), (-1, edge.given)):
+            cell = entries(model, names)
+            entropies.append((sign * (edge.beta - g * edge.alpha), cell[:, None] == cell))
+    for _ in range(MAX_NEWTON):
+        gradient, hessian = costs - tau / mass, np.diag(tau / mass**2)
+        for weight, together in entropies:
+            gradient += weight * np.log(together @ mass)
+            hessian += weight * together / (together @ mass)
+        gradient -= gradient @ mass
+        root = np.sqrt(mass)  # in these units the Hessian is well scaled
+        system = np.block([[root[:, None] * hessian * root, root[:, None]], [root, 0]])
+        step = root * np.linalg.solve(system, np.append(-root * gradient, 0))[:-1]
+        mass = mass + step / max(1, 2 * (-step / mass).max())  # no world loses more than half
+        if abs(gradient @ step) < tau / 100:
+            return mass / mass.sum()
+    raise ArithmeticError("the reference did not converge")
