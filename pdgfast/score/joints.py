@@ -1,0 +1,116 @@
+"""Joints as users give them, handed to the kernel in runs short enough to interrupt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pdgfast._core.score import Reader
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError, TooLargeError
+from pdgfast.model import Model
+from pdgfast.model.edge import ROW_SLACK, float_copy
+from pdgfast.model.names import listing
+from pdgfast.resources import in_bytes, memory_budget, thread_count
+from pdgfast.score.objective import cards_of
+from pdgfast.score.plan import Plan
+
+RUN_WORK = 1 << 27  # additions by one thread between checks for Ctrl-C: some tens of milliseconds
+RUN_ENTRIES = 1 << 19  # doubles that a run may allocate per thread, unless one joint needs more
+SUM_SLACK = ROW_SLACK + 1e-9  # a joint typed to sum to 0.999 passes, however it rounds
+NATIVE = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Joints:
+    """One joint or a batch, of the right shape. `array` always has the batch axis."""
+
+    def __init__(self, model: Model, joints: Any, n_threads: int | None) -> None:
+        self.threads = thread_count(n_threads)
+        self._variables = model.variables
+        try:
+            array = np.asarray(joints)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"the joint: expected an array of real numbers ({error})") from None
+        if array.dtype.kind not in "fiub":
+            array = float_copy(array, "the joint")
+        cards = cards_of(model)
+        self.batched = array.ndim == len(cards) + 1
+        if array.shape[self.batched :] != cards:
+            raise InputError(
+                f"the joint has shape {array.shape}, but the variables ({listing(self._variables)})"
+                f" need {cards}, with one more axis in front for a batch"
+            )
+        self.array = array if self.batched else array[None]
+
+    def output(self, *shape: int) -> Floats:
+        """Room for one result of that shape per joint."""
+        size = 8 * len(self.array) * math.prod(shape)
+        if size > 2 * memory_budget():
+            raise TooLargeError(
+                f"the result would take {in_bytes(size)}, more than there is: pass fewer joints"
+            )
+        return np.empty((len(self.array), *shape))
+
+    def runs(self, plan: Plan, entries: int) -> Iterator[Run]:
+        """The batch in slices of whole joints, of which each needs `entries` doubles."""
+        native = self.array.dtype in NATIVE and self.array.flags.aligned
+        if not native:
+            entries += plan.block * plan.blocks
+        step = self.threads * max(
+            1, min(RUN_WORK // (plan.work * plan.blocks), RUN_ENTRIES // entries)
+        )
+        for first in range(0, len(self.array), step):
+            array = self.array[first : first + step]
+            yield Run(self, plan, first, array if native else array.astype(np.float64))
+
+    def fault(self, item: int, total: float) -> InputError:
+        """The error for a joint that the kernel found to be no distribution."""
+        place = f"joint {item} of the batch" if self.batched else "the joint"
+        if not math.isnan(total):
+            return InputError(f"{place} sums to {total:g}, but must sum to 1")
+        joint, world = self.array[item], []
+        for name, states in self._variables.items():
+            lows = joint.reshape(len(states), 1) if joint.ndim == 1 else joint
+            state = next(i for i, part in enumerate(lows) if not part.min() >= 0)
+            world.append(f"{name}={states[state]}")
+            joint = joint[state]
+        entry = "a NaN entry" if np.isnan(joint) else f"the negative entry {joint:g}"
+        return InputError(f"{place} has {entry} at {', '.join(world) or 'its only world'}")
+
+
+class Run:
+    """Consecutive joints of a batch, ready for the kernel."""
+
+    def __init__(self, joints: Joints, plan: Plan, first: int, array: Any) -> None:
+        self._joints, self._plan = joints, plan
+        self.items = slice(first, first + len(array))
+        self.array = array
+        self.reader = Reader(plan, array.reshape(len(array), *plan.shape.tolist()), joints.threads)
+
+    def check(self, totals: Floats) -> None:
+        valid = abs(totals - 1) <= SUM_SLACK
+        if not valid.all():
+            item = int(valid.argmin())
+            raise self._joints.fault(self.items.start + item, totals[item])
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Ranges of blocks, as one huge joint takes too long to read at once."""
+        plan = self._plan
+        short = max(1, RUN_WORK // plan.work)
+        step = self._joints.threads * min(max(short, plan.piece), 8 * short)
+        count = len(self.array) * plan.blocks
+        return ((first, min(first + step, count)) for first in range(0, count, step))
+
+    def fold(self, entropy: bool) -> Floats:
+        """A row per joint: its marginals, not yet rescaled, and then Σ x log x if asked for."""
+        partial = np.zeros((len(self.array), self._plan.pieces, self._plan.width + 1))
+        for first, stop in self.spans():
+            self.reader.fold(first, stop, entropy, partial)
+        folded = partial[:, 0]
+        for piece in range(1, self._plan.pieces):
+            folded += partial[:, piece]
+        self.check(folded[:, 0])
+        return np.ascontiguousarray(folded)
