@@ -100,6 +100,24 @@ cdef class Scanner:
             tokens.append(self.take())
         return tokens
 
+    def cell(self, list axes not None):
+        """Read one word of each dict in `axes`, then `)`, and return their flat position.
+
+        Anything else gives -1, and nothing is read.
+        """
+        cdef Py_ssize_t start = self.position, flat = 0
+        cdef dict axis
+        for axis in axes:
+            state = axis.get(self.take()) if self.kind(self.skip()) == LETTER else None
+            if state is None:
+                break
+            flat = flat * len(axis) + <Py_ssize_t>state
+        else:
+            if self.take() == ")":
+                return flat
+        self.position = start
+        return -1
+
     def numbers(self, array.array out not None, bytes across not None=b"", Py_ssize_t limit=-1):
         """Append the numbers that come next to `out`, and return how many.
 

@@ -155,7 +155,9 @@ class _Reader(Tokens):
 
     def row(self, parents: list[str], axes: list[dict[str, int]]) -> int:
         """The number of the row whose labels come next."""
-        labels = self.labels(len(axes))
+        if (row := self.scanner.cell(axes)) >= 0:
+            return row
+        labels = self.labels(len(axes))  # quoted, with spaces, or wrong
         self.expect(")", "one state for each parent, then ')'")
         if len(labels) != len(axes):
             raise self.error(f"a row has {len(labels)} labels for {len(axes)} parents")

@@ -69,8 +69,8 @@ class Network:
             self.model.add_edge(child, table.reshape(shape), parents, name=child)
 
     def unsupported(self, name: str, kind: str, place: int) -> InputError:
-        message = f"cannot read the {kind} node {name!r}: only discrete chance nodes with tables"
-        return self.source.error(message, place)
+        rule = "only discrete chance nodes with full tables are supported"
+        return self.source.error(f"cannot read the {kind} node {name!r}: {rule}", place)
 
     def finished(self) -> Model:
         edges = self.model.edges

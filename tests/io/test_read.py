@@ -112,6 +112,11 @@ def test_bif_states_with_spaces_between_commas(tmp_path):
     assert model.edges["B"].table.tolist() == [[1, 0], [0, 1]]
 
 
+def test_bif_row_labels_may_be_quoted(tmp_path):
+    model = load(tmp_path, "bif", family('("n") 0, 1; (y) 1, 0;'))
+    assert model.edges["B"].table.tolist() == [[1, 0], [0, 1]]
+
+
 def test_xdsl_deterministic_node(tmp_path):
     node = (
         '<deterministic id="D"><state id="a"/><state id="b"/><state id="c"/>'
