@@ -1,0 +1,85 @@
+"""The part of a set of tables that a query needs, with its tree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pdgfast._core.factors import Factors
+from pdgfast._core.tree import EliminationTree
+from pdgfast.arrays import Floats, Ints
+from pdgfast.model import Variables
+from pdgfast.model.packed import Scopes
+from pdgfast.plan.budget import check_fits
+
+CACHE_BYTES = 1 << 26  # for the trees of one distribution
+BYTES_PER_AXIS = 1000  # roughly what a tree's indices take for each axis of a table
+MAX_CACHED = 128  # each tree also has a fixed cost of some 50 kB
+ALWAYS_FITS = 1 << 12  # entries too few to be worth a look at the budget
+VARIABLE_COST = 500  # planning for one variable takes as long as passing over this many entries
+PART_COST = 15_000  # and so does the Python around one part
+
+
+class Part(NamedTuple):
+    """Chosen tables with the observed variables sliced away, and the others numbered anew.
+
+    Variable i of `scopes` and `tree` is `variables[i]` of the whole. The tree eliminates the
+    `n_late` variables that were asked for last.
+    """
+
+    choice: bytes
+    variables: Ints
+    scopes: Scopes
+    tree: EliminationTree
+    n_late: int
+
+    @property
+    def cost(self) -> float:
+        """The time to plan and calibrate it, in clique entries."""
+        return PART_COST + VARIABLE_COST * len(self.variables) + self.tree.entries
+
+
+def _plan(
+    factors: Factors, choice: bytes, observed: bytes, late: Sequence[int], effort: float
+) -> Part:
+    states = np.frombuffer(observed, np.int8).astype(np.int32) - 1
+    variables, *arrays = factors.sliced_scopes(choice, states)
+    scopes = Scopes(*arrays)
+    if not late:
+        return Part(choice, variables, scopes, EliminationTree(scopes, None, effort), 0)
+    marks = np.zeros(len(states), np.int32)
+    marks[list(late)] = 1
+    marks = marks[variables]
+    return Part(choice, variables, scopes, EliminationTree(scopes, marks, effort), len(late))
+
+
+class Planner:
+    """Log tables over named variables, and the parts of them that were planned most recently."""
+
+    def __init__(
+        self, variables: Variables, scopes: Scopes, log_tables: Floats, max_memory: float | None
+    ) -> None:
+        self.variables = variables
+        self.names = list(variables)
+        self.positions = {name: i for i, name in enumerate(variables)}
+        self.scopes = scopes
+        self.factors = Factors(scopes, log_tables)
+        self.max_memory = max_memory
+        room = CACHE_BYTES // (BYTES_PER_AXIS * len(scopes.members) + 1)
+        self._cached = lru_cache(min(max(room, 2), MAX_CACHED))(partial(_plan, self.factors))
+
+    def part(
+        self, choice: bytes, states: Ints, late: Sequence[int] = (), effort: float = 1
+    ) -> Part:
+        """The chosen tables without the variables whose `states` are not -1."""
+        return self._cached(choice, (states >= 0).tobytes(), tuple(sorted(late)), effort)
+
+    def check(self, part: Part, bytes_per_entry: float, job: str = "this query") -> None:
+        """Refuse a part whose cliques would not fit in memory."""
+        if part.tree.entries > ALWAYS_FITS:
+            widest = [self.names[v] for v in part.variables[part.tree.widest]]
+            size = bytes_per_entry * part.tree.entries
+            check_fits(job, size, widest, self.variables, self.max_memory)

@@ -1,0 +1,177 @@
+"""Exact inference in a network under one piece of evidence. Variables are positions here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from pdgfast._core.calibrate import calibrate, eliminate, leading_marginals
+from pdgfast._core.forward import best_world, draw
+from pdgfast._core.tree import EliminationTree
+from pdgfast.arrays import Floats, Ints, int32
+from pdgfast.errors import TooLargeError
+from pdgfast.model.packed import Scopes
+from pdgfast.query.cover import cover
+from pdgfast.query.network import Network
+from pdgfast.query.parts import PART_COST, VARIABLE_COST, Part, Planner
+
+PASS_BYTES = 12  # per clique entry: itself, and at most half an entry of a separator
+KEPT_BYTES = 20  # the same with its log, where every clique is kept
+EAGERNESS = 4  # all marginals are computed once single ones have cost 1/4 of that
+
+
+class Impossible(Exception):
+    """The evidence has probability 0."""
+
+
+class Posterior:
+    """The tables of a planner, conditioned on evidence.
+
+    `states` has -1 for each free variable. A variable with one state counts as observed.
+    """
+
+    def __init__(self, planner: Planner, evidence: Mapping[str, int]) -> None:
+        self.planner = planner
+        self.evidence = dict(evidence)
+        self.states: Ints = (planner.scopes.cards == 1).astype(np.int32) - 1
+        for name, state in evidence.items():
+            self.states[planner.positions[name]] = state
+        self._known: dict[int, Floats] = {}
+        self._spent = 0.0
+        self._price = float(PART_COST + VARIABLE_COST * len(self.states))  # of all marginals
+
+    def free(self, variables: Iterable[int]) -> list[int]:
+        states = self.states.data
+        return [v for v in variables if states[v] < 0]
+
+    def log_total(self, choice: bytes, n_threads: int) -> float:
+        """log Σ_w exp Σ tables(w), over the chosen tables and the worlds with the evidence."""
+        return self._eliminate(self.planner.part(choice, self.states), False, n_threads)[0]
+
+    def log_evidence(self, n_threads: int) -> float:
+        return min(self.log_total(self.planner.factors.ancestral((), self.states), n_threads), 0.0)
+
+    def project(self, variables: Sequence[int], n_threads: int, maximise: bool = False) -> Network:
+        """The posterior of the free `variables` as a network, the others summed out."""
+        return self._project(self._relevant(self.free(variables)), maximise, n_threads)
+
+    def log_table(self, variables: Sequence[int], n_threads: int) -> Floats:
+        """log P(variables | evidence), with an axis for each."""
+        (cards, starts, members), logs = self.project(variables, n_threads)
+        axis_of = {v: axis for axis, v in enumerate(variables)}
+        sizes = cards[list(variables)].tolist()
+        total, at = np.zeros([1] * len(sizes)), 0
+        for start, end in pairwise(starts.tolist()):
+            axes = [axis_of[v] for v in members[start:end].tolist()]
+            shape = [sizes[axis] for axis in axes] + [1] * (len(sizes) - len(axes))
+            axes += set(range(len(sizes))).difference(axes)
+            table = logs[at : at + math.prod(shape)].reshape(shape)
+            total = np.add(total, table.transpose(np.argsort(axes)), order="C")
+            at += table.size
+        states = self.states[list(variables)].tolist()
+        if max(states, default=-1) < 0:
+            return total
+        whole = np.full(sizes, -math.inf)
+        whole[tuple(slice(None) if s < 0 else slice(s, s + 1) for s in states)] = total
+        return whole
+
+    def marginals(self, variables: Sequence[int], n_threads: int) -> dict[int, Floats]:
+        """The marginals of `variables`, and of any others that come with them."""
+        found = self._calibrate(cover(self.planner, self.free(variables), self.states), n_threads)
+        for v in variables:
+            if v not in found:
+                found[v] = np.zeros(self.planner.scopes.cards[v])
+                found[v][self.states[v]] = 1
+        return found
+
+    def marginal(self, variable: int, n_threads: int) -> Floats:
+        """One marginal. Asked for one after another, it soon computes them all at once."""
+        if variable not in self._known:
+            self._spent += PART_COST
+            if self._spent * EAGERNESS >= self._price:
+                self._try_all(n_threads)
+        if variable not in self._known:
+            parts = cover(self.planner, self.free([variable]), self.states)
+            self._spent += parts[0].cost - PART_COST
+            self._known = self.marginals([variable], n_threads) | self._known
+        return self._known[variable].copy()
+
+    def entropy(self, variables: Sequence[int], n_threads: int) -> float:
+        """H = -Σ_v E log P(v | its parents), in the network of `variables` alone."""
+        (cards, starts, members), logs = self.project(variables, n_threads)
+        kept, members = np.unique(members, return_inverse=True)
+        scopes = Scopes(cards[kept], starts, int32(members))
+        part = Part(b"", kept, scopes, EliminationTree(scopes), 0)
+        self.planner.check(part, PASS_BYTES + KEPT_BYTES)
+        _, masses = calibrate(part.tree, logs, n_threads)
+        return -float(np.multiply(masses, logs, out=masses, where=masses > 0).sum())
+
+    def best(self, variables: Sequence[int], n_threads: int) -> Ints:
+        """A world in which `variables` have their most probable joint state."""
+        return best_world(self.project(variables, n_threads, True), np.maximum(self.states, 0))
+
+    def sample(self, n: int, n_threads: int, key: int) -> Ints:
+        """Draw the ancestors of the evidence from their posterior, and the rest from the tables."""
+        factors, states = self.planner.factors, self.states
+        above = factors.ancestral((), states)
+        part = self.planner.part(above, states)
+        head = self._project(part._replace(n_late=len(part.variables)), False, n_threads)
+        children = self.planner.scopes.members[self.planner.scopes.starts[:-1]]
+        below = ((states[children] < 0) & ~np.frombuffer(above, np.bool_)).tobytes()
+        variables, _, starts, members = factors.sliced_scopes(below, states)
+        scopes = Scopes(
+            head.scopes.cards,
+            np.concatenate([head.scopes.starts, starts[1:] + head.scopes.starts[-1]]),
+            np.concatenate([head.scopes.members, variables[members]]),
+        )
+        logs = np.concatenate([head.log_tables, factors.sliced_tables(below, states)[0]])
+        records = np.empty((n, len(states)), np.int32)
+        draw(Network(scopes, logs), np.maximum(states, 0), records, key, n_threads)
+        return records
+
+    def _relevant(self, late: Sequence[int]) -> Part:
+        choice = self.planner.factors.relevant(late, self.states)
+        return self.planner.part(choice, self.states, late)
+
+    def _eliminate(self, part: Part, maximise: bool, n_threads: int) -> tuple[float, Network]:
+        self.planner.check(part, KEPT_BYTES if part.n_late > 1 and not maximise else PASS_BYTES)
+        tables, constant = self.planner.factors.sliced_tables(part.choice, self.states)
+        total, starts, members, logs = eliminate(
+            part.tree, tables, part.n_late, maximise, n_threads
+        )
+        scopes = Scopes(self.planner.scopes.cards, starts, part.variables[members])
+        return total + constant, Network(scopes, logs)
+
+    def _project(self, part: Part, maximise: bool, n_threads: int) -> Network:
+        total, network = self._eliminate(part, maximise, n_threads)
+        if total == -math.inf:
+            raise Impossible
+        return network
+
+    def _calibrate(self, parts: Sequence[Part], n_threads: int) -> dict[int, Floats]:
+        for part in parts:
+            self.planner.check(part, PASS_BYTES)
+        found: dict[int, Floats] = {}
+        for part in parts:
+            tables, constant = self.planner.factors.sliced_tables(part.choice, self.states)
+            total, masses = calibrate(part.tree, tables, n_threads)
+            if total + constant == -math.inf:
+                raise Impossible
+            vectors = leading_marginals(part.tree, masses)
+            found.update(zip(part.variables.tolist(), vectors, strict=True))
+        return found
+
+    def _try_all(self, n_threads: int) -> None:
+        """Learn what all marginals cost, and compute them if single ones have cost enough."""
+        everything = range(len(self.states))
+        parts = cover(self.planner, self.free(everything), self.states)
+        self._price = sum(part.cost for part in parts)
+        if self._spent * EAGERNESS >= self._price:
+            self._price = math.inf
+            try:
+                self._known = self.marginals(everything, n_threads) | self._known
+            except TooLargeError:
+                return
