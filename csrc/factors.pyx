@@ -30,7 +30,7 @@ cdef double* copy_slice(
 ) noexcept:
     """Copy the entries that agree with `states`, and return where the copy ends."""
     cdef Py_ssize_t state
-    while axes < end and states[end[-1]] < 0:
+    while axes < end and states[(end - 1)[0]] < 0:
         end -= 1
     while axes < end and (states[axes[0]] >= 0 or cards[axes[0]] == 1):
         size //= cards[axes[0]]

@@ -10,10 +10,9 @@ from libc.stdint cimport uint64_t
 
 from pdgfast._core.arena cimport Arena
 from buffers cimport doubles, ints, new_array
-from real cimport hot
 from scopes cimport Scopes, read_scopes, table_size
 from threads cimport thread_number
-from vecmath cimport exp
+from vecmath cimport hot, vexp
 
 cnp.import_array()
 
@@ -68,7 +67,7 @@ cdef hot accumulate(const Scopes* s, const double* logs, double* sums) noexcept 
         size = <Py_ssize_t>table_size(s, j)
         width = size // s.cards[s.members[s.starts[j]]]
         for i in range(size):
-            sums[i] = exp(logs[i])
+            sums[i] = vexp(logs[i])
         for i in range(width, size):
             sums[i] += sums[i - width]
         for row in range(size // width):
@@ -141,7 +140,7 @@ def draw(network, states, out, uint64_t key, int n_threads):
     cdef Scopes s
     cdef const double* logs = read_network(&s, arena, network, states)
     cdef const int* fixed = ints(states, s.n_variables)
-    cdef Py_ssize_t n = len(out), room = <Py_ssize_t>s.n_variables * BLOCK, i, start
+    cdef Py_ssize_t n = len(out), room = <Py_ssize_t>s.n_variables * BLOCK, i, start, stop
     cdef Py_ssize_t n_blocks = (n + BLOCK - 1) // BLOCK
     cdef int* rows = ints(out, n * s.n_variables)
     n_threads = max(1, min(n_threads, n_blocks * room >> 16))  # a thread needs 100 µs of work
@@ -155,8 +154,9 @@ def draw(network, states, out, uint64_t key, int n_threads):
             worlds[i] = fixed[i // BLOCK % s.n_variables]
     start = 0
     while start < n_blocks:
-        for i in prange(start, min(start + stretch, n_blocks), nogil=True, num_threads=n_threads):
+        stop = min(start + stretch, n_blocks)
+        for i in prange(start, stop, nogil=True, num_threads=n_threads):
             draw_block(&s, sums, key, i * BLOCK, min(n - i * BLOCK, <Py_ssize_t>BLOCK),
                        worlds + room * thread_number(), rows + i * room)
-        start += stretch
+        start = stop
         PyErr_CheckSignals()
