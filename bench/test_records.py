@@ -1,0 +1,162 @@
+"""Records with 40% of their cells missing, beside NumPy and pyAgrum, in seconds per record."""
+
+import timeit
+from functools import cache, partial
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from bench.workloads import bnlearn
+from pdgfast._core.tree import EliminationTree
+from pdgfast.query.batch import EFFORT
+from tests.query.record_cases import scoring
+
+MISSING = 0.4
+RECORDS = {  # enough for a tenth of a second
+    "child": 400_000,
+    "alarm": 200_000,
+    "hailfinder": 40_000,
+    "hepar2": 100_000,
+    "insurance": 20_000,
+}
+SMALL = 256  # records in a small batch
+CHUNKS = (64, 256, 1024, 4096)  # records that NumPy takes at a time; the best counts
+PYAGRUM_RECORDS = 100
+LOG_PROB = "log_prob with 40% of cells missing, per record"
+SMALL_BATCH = f"The same in a batch of {SMALL}"
+PROBA = "predict_proba for all variables, per record"
+VARIANTS = "log_prob in other ways, per record"
+by_network = pytest.mark.parametrize("case", RECORDS, scope="module")
+
+
+def with_gaps(records):
+    return np.where(np.random.default_rng(0).random(records.shape) < MISSING, -1, records)
+
+
+@cache
+def workload(case):
+    model = bnlearn(case)
+    solution = scoring(model)
+    complete = solution.sample(RECORDS[case], seed=0)
+    return model, solution, complete, with_gaps(complete)
+
+
+def numpy_pass(model, solution):
+    """An upward pass in pdgfast's own order, with the records on the last axis and no rescaling.
+
+    Each clique multiplies its smallest inputs first, and einsum fuses the last product and sum.
+    """
+    cards = [len(states) for states in model.variables.values()]
+    order = [c[0] for c in EliminationTree(solution.network.scopes, effort=EFFORT).cliques]
+    tables = [([model.positions[v] for v in e.scope], e.table) for e in model.edges.values()]
+    tables = [
+        (sorted(axes, key=order.index), t.transpose(np.argsort([order.index(a) for a in axes])))
+        for axes, t in tables
+    ]
+    indicators = [np.hstack([np.eye(card), np.ones((card, 1))]) for card in cards]
+
+    def log_prob(records):
+        waiting, result = [(axes, t[..., None].copy()) for axes, t in tables], 0
+        for v in order:
+            inputs = [pair for pair in waiting if pair[0][0] == v]
+            waiting = [pair for pair in waiting if pair[0][0] != v]
+            inputs.append(([v], indicators[v].take(records[:, v], axis=1)))
+            axes = sorted({a for scope, _ in inputs for a in scope}, key=order.index)
+            inputs.sort(key=lambda pair: pair[1][..., 0].size)
+            *rest, last = (
+                t.reshape(*(cards[a] if a in scope else 1 for a in axes), -1) for scope, t in inputs
+            )
+            product = rest[0]
+            for table in rest[1:]:
+                product = product * table
+            if last.shape[-1] == 1 and product[0].size == len(records):
+                message = (last.reshape(cards[v], -1).T @ product.reshape(cards[v], -1)).reshape(
+                    *last.shape[1:-1], -1
+                )
+            else:
+                message = np.einsum("i...,i...->...", product, last)
+            if len(axes) > 1:
+                waiting.append((axes[1:], message))
+            else:
+                result = result + np.log(message)
+        return result
+
+    return log_prob
+
+
+def in_chunks(function, records, size):
+    return np.concatenate([function(records[i : i + size]) for i in range(0, len(records), size)])
+
+
+def run(benchmark, group, case, who, function, records, rounds=5):
+    benchmark.group = group
+    with threadpool_limits(1, "blas"):
+        result = benchmark.pedantic(function, (records,), rounds=rounds, warmup_rounds=1)
+    if benchmark.stats:
+        seconds = benchmark.stats.stats.min / len(records)
+        benchmark.extra_info.update(case=case, who=who, seconds=seconds)
+    return result
+
+
+@by_network
+@pytest.mark.parametrize("group", [LOG_PROB, SMALL_BATCH], ids=["large", "small"])
+@pytest.mark.parametrize("who", ["pdgfast", "NumPy"])
+def test_log_prob(benchmark, case, group, who):
+    model, solution, _, records = workload(case)
+    records = records[: SMALL if group == SMALL_BATCH else None]
+    function = partial(solution.log_prob, encoded=True, n_threads=1)
+    if who == "NumPy":
+        records = records[: 2 * max(CHUNKS)]
+        forms = [partial(in_chunks, numpy_pass(model, solution), size=size) for size in CHUNKS]
+        with threadpool_limits(1):
+            function = min(
+                forms, key=lambda f: min(timeit.repeat(lambda: f(records), number=1, repeat=2))
+            )
+    result = run(benchmark, group, case, who, function, records)
+    np.testing.assert_allclose(result, solution.log_prob(records, encoded=True), rtol=1e-9)
+
+
+@by_network
+@pytest.mark.parametrize("who", ["pdgfast", "log_prob", "two threads"])
+def test_proba(benchmark, case, who):
+    _, solution, _, records = workload(case)
+    method = solution.log_prob if who == "log_prob" else solution.predict_proba
+    threads = 2 if who == "two threads" else 1
+    run(benchmark, PROBA, case, who, partial(method, encoded=True, n_threads=threads), records)
+
+
+@by_network
+@pytest.mark.parametrize("who", ["pdgfast", "two threads", "complete records"])
+def test_variants(benchmark, case, who):
+    _, solution, complete, records = workload(case)
+    function = partial(solution.log_prob, encoded=True, n_threads=2 if who == "two threads" else 1)
+    run(benchmark, VARIANTS, case, who, function, complete if "complete" in who else records)
+
+
+@by_network
+@pytest.mark.parametrize("group", [LOG_PROB, PROBA], ids=["log_prob", "proba"])
+def test_pyagrum(benchmark, case, group):
+    """pyAgrum gives the posteriors of the missing cells only, which is less work."""
+    gum = pytest.importorskip("pyagrum")
+    model, solution, _, records = workload(case)
+    network = gum.BayesNet()
+    for name, states in model.variables.items():
+        network.add(gum.RangeVariable(name, name, 0, len(states) - 1))
+    for edge in model.edges.values():
+        for parent in reversed(edge.given):
+            network.addArc(parent, edge.target[0])
+        network.cpt(edge.target[0]).fillWith(edge.table.ravel().tolist())
+    engine = gum.LazyPropagation(network)
+    engine.setNumberOfThreads(1)
+
+    def answer(record):
+        engine.setEvidence({v: int(x) for v, x in enumerate(record) if x >= 0})
+        if group == LOG_PROB:
+            return np.log(engine.evidenceProbability())
+        return [engine.posterior(v) for v, x in enumerate(record) if x < 0]
+
+    records = records[:PYAGRUM_RECORDS]
+    result = run(benchmark, group, case, "pyAgrum", lambda r: list(map(answer, r)), records, 1)
+    if group == LOG_PROB:
+        np.testing.assert_allclose(result, solution.log_prob(records, encoded=True), rtol=1e-6)

@@ -1,0 +1,374 @@
+"""Records against tables of log factors, a group of records to a vector.
+
+Each record gets the same arithmetic whatever its lane, its batch and the number of threads.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, NAN, exp
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
+from libc.string cimport memset
+
+from buffers cimport buffer_of, doubles, ints
+from pdgfast._core.arena cimport Arena
+from pdgfast._core.tree cimport EliminationTree, Node, Tree, place_axes
+from scopes cimport Scopes, read_scopes, table_size
+from threads cimport thread_number
+from vecmath cimport hot, vexp, vlog
+
+import numpy as np
+
+cnp.import_array()
+
+cdef extern from *:
+    ctypedef double* row "double *__restrict"
+    ctypedef int* int_row "int *__restrict"
+
+cdef enum:
+    LANES = 16  # records in a group: two vectors or more, which hides the latency of a product
+    TASK_WORK = 1 << 18  # vector operations in a task: a few hundred microseconds
+    ROUND = 64  # tasks for each thread between two looks for Ctrl-C
+    ROUND_COUNTS = 1 << 20  # partial counts that each thread may hold in a round
+    LINE = 64  # bytes in a cache line
+
+cdef enum Role:
+    DROPPED, CLAMPED, FREE
+
+
+@cython.final
+cdef class Factors:
+    """Tables of log factors. In a `network` each scope is (child, *parents), parents first."""
+
+    cdef Arena arena
+    cdef Scopes scopes
+    cdef bint network
+    cdef Py_ssize_t* at  # where each table starts, and the last ends
+    cdef double* logs
+    cdef double* linear  # scaled so that none exceeds 1
+    cdef double log_scale  # what that scaling took out of every world
+    cdef double log_least  # no scaled world of positive weight has less
+
+    def __cinit__(self, scopes, log_tables, bint network):
+        cdef int j
+        cdef Py_ssize_t i
+        cdef double top, least
+        self.arena, self.network = Arena(), network
+        read_scopes(&self.scopes, self.arena, scopes)
+        self.at = <Py_ssize_t*>self.arena.take(self.scopes.n_tables + 1, sizeof(Py_ssize_t))
+        for j in range(self.scopes.n_tables):
+            if not network <= self.scopes.starts[j + 1] - self.scopes.starts[j]:
+                raise ValueError("a network's table has no child")
+            if table_size(&self.scopes, j) > 1 << 30:
+                raise ValueError("a table has more than 2^30 entries")
+            self.at[j + 1] = self.at[j] + <Py_ssize_t>table_size(&self.scopes, j)
+        cdef Py_ssize_t size = self.at[self.scopes.n_tables]
+        cdef const double* given = doubles(log_tables, size)
+        self.logs = <double*>self.arena.take(size, sizeof(double))
+        self.linear = <double*>self.arena.take(size, sizeof(double))
+        for j in range(self.scopes.n_tables):
+            top, least = -INFINITY, INFINITY
+            for i in range(self.at[j], self.at[j + 1]):
+                if given[i] > -INFINITY:
+                    top, least = max(top, given[i]), min(least, given[i])
+            if network or top == -INFINITY:
+                top = 0
+            for i in range(self.at[j], self.at[j + 1]):
+                self.logs[i], self.linear[i] = given[i], exp(given[i] - top)
+            self.log_scale += top
+            self.log_least += min(least - top, 0)
+
+
+cdef struct Job:
+    const Scopes* scopes
+    bint network
+    const Py_ssize_t* table_at
+    const double* logs
+    # The records.
+    const char* cells
+    Py_ssize_t n_records, record_stride, variable_stride, cell_size
+    double** soft  # per variable: its (records, states) likelihoods, or NULL
+    double* weights
+    bint any_soft
+    # The outputs. Each may be NULL.
+    double* log_z
+    double* counts
+    double** proba  # per variable
+    # The records that the call under way visits, and whether each is left for another.
+    const Py_ssize_t* rows  # NULL for all
+    Py_ssize_t n_rows
+    uint8_t* left
+    const int* is_target
+    int n_targets
+    # Its tasks.
+    Py_ssize_t scratch_size
+    char* scratch
+    const void* plan
+
+
+ctypedef void (*Task)(const Job*, Py_ssize_t, Py_ssize_t, char*, double*) noexcept nogil
+
+
+cdef inline int find_rows(
+    const Job* job, Py_ssize_t first, Py_ssize_t* rows, int width
+) noexcept nogil:
+    """The group that starts at `first`, and its size. Spare lanes repeat the last record."""
+    cdef int l, n = <int>min(<Py_ssize_t>width, job.n_rows - first)
+    for l in range(width):
+        rows[l] = first + min(l, n - 1)
+        if job.rows != NULL:
+            rows[l] = job.rows[rows[l]]
+    return n
+
+
+cdef inline int load_cells(
+    const Job* job, const Py_ssize_t* rows, int v, int_row cells, int width
+) noexcept nogil:
+    """One variable's cells, and whether any is out of range. Such a cell reads as missing."""
+    cdef const char* column = job.cells + v * job.variable_stride
+    cdef Py_ssize_t stride = job.record_stride, l
+    cdef unsigned int card = job.scopes.cards[v]
+    cdef int64_t wide
+    cdef int wrong = 0, outside
+    if job.cell_size == 1:
+        for l in range(width):
+            cells[l] = (<const int8_t*>(column + rows[l] * stride))[0]
+    elif job.cell_size == 2:
+        for l in range(width):
+            cells[l] = (<const int16_t*>(column + rows[l] * stride))[0]
+    elif job.cell_size == 4:
+        for l in range(width):
+            cells[l] = (<const int32_t*>(column + rows[l] * stride))[0]
+    else:
+        for l in range(width):
+            wide = (<const int64_t*>(column + rows[l] * stride))[0]
+            cells[l] = <int>wide
+            wrong |= wide != <int>wide
+    for l in range(width):
+        outside = <unsigned int>cells[l] + 1 > card
+        wrong |= outside
+        cells[l] = -1 if outside else cells[l]
+    return wrong
+
+
+cdef inline void mark_ancestors(const Job* job, int j, int* live, int width) noexcept nogil:
+    """Where the child of table j matters to a record, so do its parents."""
+    cdef const Scopes* scopes = job.scopes
+    cdef int child[LANES]
+    cdef int* parent = live + scopes.members[scopes.starts[j]] * <Py_ssize_t>width
+    cdef Py_ssize_t i, l
+    for l in range(width):
+        child[l] = parent[l]
+    for i in range(scopes.starts[j] + 1, scopes.starts[j + 1]):
+        parent = live + scopes.members[i] * <Py_ssize_t>width
+        for l in range(width):
+            parent[l] |= child[l]
+
+
+cdef inline bint always_matters(const Job* job, int v) noexcept nogil:
+    return not job.network or job.is_target[v] or job.soft[v] != NULL
+
+
+cdef inline void write_proba(
+    const Job* job, const Py_ssize_t* rows, int n, int v, row scores, row total,
+    bint logs, int width,
+) noexcept nogil:
+    """Normalise a target's scores, one row per state, and write them. NaN if `total` is 0."""
+    cdef Py_ssize_t card = job.scopes.cards[v], e, l
+    cdef double top[LANES]
+    cdef double* out
+    if logs:
+        for l in range(width):
+            top[l] = -INFINITY
+        for e in range(card):
+            for l in range(width):
+                top[l] = max(top[l], scores[e * width + l])
+        for e in range(card):
+            for l in range(width):
+                scores[e * width + l] = vexp(scores[e * width + l] - top[l])
+    for l in range(width):
+        total[l] = scores[l]
+    for e in range(1, card):
+        for l in range(width):
+            total[l] += scores[e * width + l]
+    for e in range(card):
+        for l in range(width):
+            scores[e * width + l] = scores[e * width + l] / total[l] if total[l] > 0 else NAN
+    for e in range(card):
+        out = job.proba[v] + e
+        for l in range(n):
+            out[rows[l] * card] = scores[e * width + l]
+
+
+include "records_lookup.pxi"
+include "records_sweep.pxi"
+
+
+@cython.final
+cdef class Batch:
+    """Records, and the arrays that receive their results.
+
+    `soft` and `proba` map a variable's number to an array of (records, states). `counts` is added
+    to, and has one entry per table entry.
+    """
+
+    cdef Arena arena
+    cdef Factors factors
+    cdef Job job
+    cdef object arrays
+
+    def __cinit__(
+        self, Factors factors not None, cnp.ndarray records not None, dict soft not None,
+        dict proba not None, log_z=None, counts=None, weights=None,
+    ):
+        cdef Job* job = &self.job
+        self.arena, self.factors = Arena(), factors
+        self.arrays = records, dict(soft), dict(proba), log_z, counts, weights
+        if not (
+            cnp.PyArray_NDIM(records) == 2
+            and cnp.PyArray_DIM(records, 1) == factors.scopes.n_variables
+            and cnp.PyArray_ISSIGNED(records)
+            and cnp.PyArray_ISBEHAVED_RO(records)
+        ):
+            raise ValueError("expected aligned signed integers, one column per variable")
+        job.scopes, job.network = &factors.scopes, factors.network
+        job.table_at, job.logs = factors.at, factors.logs
+        job.cells, job.n_records = cnp.PyArray_BYTES(records), cnp.PyArray_DIM(records, 0)
+        job.record_stride = cnp.PyArray_STRIDE(records, 0)
+        job.variable_stride = cnp.PyArray_STRIDE(records, 1)
+        job.cell_size = cnp.PyArray_ITEMSIZE(records)
+        job.soft, job.proba, job.any_soft = self.by_variable(soft), self.by_variable(proba), soft
+        if log_z is not None:
+            job.log_z = doubles(log_z, job.n_records)
+        if counts is not None:
+            job.counts = doubles(counts, factors.at[factors.scopes.n_tables])
+        if weights is not None:
+            job.weights = doubles(weights, job.n_records)
+
+    cdef double** by_variable(self, dict arrays) except NULL:
+        cdef const Scopes* scopes = self.job.scopes
+        cdef double** pointers = <double**>self.arena.take(scopes.n_variables, sizeof(double*))
+        cdef int v
+        for v, array in arrays.items():
+            if not 0 <= v < scopes.n_variables:
+                raise ValueError("no such variable")
+            pointers[v] = doubles(array, self.job.n_records * scopes.cards[v])
+        return pointers
+
+    cdef object start(self, Job* job, Arena arena, rows, targets):
+        """Fill in a call's own copy of the job. Returns the array behind `left`."""
+        cdef int* is_target = arena.ints(self.job.scopes.n_variables, 0)
+        cdef Py_ssize_t i
+        cdef int v
+        job[0] = self.job
+        job.n_rows = job.n_records if rows is None else len(rows)
+        if rows is not None:
+            job.rows = <Py_ssize_t*>buffer_of(rows, cnp.NPY_INTP, job.n_rows)
+            for i in range(job.n_rows):
+                if not 0 <= job.rows[i] < job.n_records:
+                    raise ValueError("no such record")
+        for v in targets:
+            if not 0 <= v < job.scopes.n_variables or job.proba[v] == NULL:
+                raise ValueError("a target has no output")
+            is_target[v] = True
+        job.is_target, job.n_targets = is_target, len(targets)
+        left = np.zeros(job.n_rows, np.bool_)
+        job.left = <uint8_t*>cnp.PyArray_DATA(left)
+        return left
+
+    def survey(self, rows, targets, bint look_up, int n_threads):
+        """With `look_up`, answer the records that need no sum; find what the others need.
+
+        Returns which of `rows` are left, and for them each variable's role: 0 if it matters to
+        none, 1 if all observe it, and else 2. Returns None if a cell is out of range.
+        """
+        cdef Arena arena = Arena()
+        cdef Job job
+        cdef Survey survey
+        left = self.start(&job, arena, rows, targets)
+        plan_survey(&survey, &job, arena, look_up)
+        scratch = run_tasks(&job, survey_task, survey.work, LANES, n_threads, True)
+        roles = np.empty(job.scopes.n_variables, np.int32)
+        if not find_roles(&job, len(scratch), ints(roles, job.scopes.n_variables)):
+            return None
+        return left, roles
+
+    def sweep(self, EliminationTree tree not None, roles, rows, targets, bint narrow, int n_threads):
+        """Answer `rows` on `tree`, cut down to the roles that `survey` gave them.
+
+        The tree must be that of the factors, less any that are dropped. `narrow` takes one
+        record at a time, in less memory.
+        """
+        cdef Arena arena = Arena()
+        cdef Job job
+        cdef Sweep sweep
+        left = self.start(&job, arena, rows, targets)
+        if tree.scopes.n_variables != job.scopes.n_variables or (
+            tree.scopes.n_tables != job.scopes.n_tables
+        ):
+            raise ValueError("the tree is that of other tables")
+        plan_sweep(&sweep, &job, arena, self.factors, tree.wired(),
+                   ints(roles, job.scopes.n_variables), 1 if narrow else LANES)
+        run_tasks(&job, sweep_task, sweep.work, sweep.width, n_threads, False)
+        if left.any():
+            rows = np.flatnonzero(left) if rows is None else rows[left]
+            job.rows, job.n_rows = <Py_ssize_t*>cnp.PyArray_DATA(rows), len(rows)
+            sweep.logs, sweep.tables = True, job.logs
+            run_tasks(&job, sweep_task, LOG_COST * sweep.work, sweep.width, n_threads, False)
+
+
+cdef object run_tasks(Job* job, Task task, double work, int width, int n_threads, bint survey):
+    """Visit the rows, where a group of `width` costs `work`. Returns each thread's scratch.
+
+    A task's size does not depend on the threads, and partial counts are added in task order.
+    """
+    cdef Py_ssize_t n_counts = 0, first, n, t, i
+    if job.counts != NULL and not survey:
+        n_counts = job.table_at[job.scopes.n_tables]
+    cdef Py_ssize_t groups = <Py_ssize_t>((TASK_WORK + n_counts) / work) + 1
+    cdef Py_ssize_t size = groups * width, n_tasks = (job.n_rows + size - 1) // size
+    n_threads = <int>max(1, min(<Py_ssize_t>n_threads, n_tasks))
+    job.scratch_size += -job.scratch_size & (LINE - 1)
+    scratch = (np.zeros if survey else np.empty)((n_threads, job.scratch_size + LINE), np.uint8)
+    job.scratch = cnp.PyArray_BYTES(scratch)
+    job.scratch += -<size_t>job.scratch & (LINE - 1)
+    if n_tasks == 1:
+        with nogil:
+            task(job, 0, job.n_rows, job.scratch, job.counts)
+        return scratch
+    cdef Py_ssize_t per_round = n_threads * max(
+        1, min(<Py_ssize_t>(ROUND * TASK_WORK / (groups * work)), ROUND_COUNTS // (n_counts + 1))
+    )
+    partial_array = np.empty(per_round * n_counts)
+    cdef double* partial = <double*>cnp.PyArray_DATA(partial_array)
+    for first in range(0, n_tasks, per_round):
+        n = min(per_round, n_tasks - first)
+        with nogil:
+            for t in prange(n, num_threads=n_threads, schedule="dynamic"):
+                memset(partial + t * n_counts, 0, n_counts * sizeof(double))
+                task(job, (first + t) * size, min((first + t + 1) * size, job.n_rows),
+                     job.scratch + thread_number() * job.scratch_size, partial + t * n_counts)
+            for t in range(n):
+                for i in range(n_counts):
+                    job.counts[i] += partial[t * n_counts + i]
+        PyErr_CheckSignals()
+    return scratch
+
+
+def sliced_size(EliminationTree tree not None, roles):
+    """The entries of all cliques once only free variables remain, and the widest's variables."""
+    cdef const int* role = ints(roles, tree.scopes.n_variables)
+    cdef const int* starts = tree.order.starts
+    cdef const int* cliques = tree.order.cliques
+    cdef double total = 0, most = 0, entries
+    cdef int n, i, first = 0, last = 0
+    for n in range(tree.order.n_steps):
+        entries = 1
+        for i in range(starts[n], starts[n + 1]):
+            if role[cliques[i]] == FREE:
+                entries *= tree.scopes.cards[cliques[i]]
+        total += entries
+        if entries > most:
+            most, first, last = entries, starts[n], starts[n + 1]
+    return total, [cliques[i] for i in range(first, last) if role[cliques[i]] == FREE]

@@ -1,0 +1,185 @@
+# The first look at each record. In a network only the ancestors of what is observed or asked
+# matter. If the record observes them all, no sum is needed:
+#
+#   log P(x)         = Σ_v log P(x_v | x_parents(v))
+#   P(t | the rest)  ∝ the product of the tables that have t, unless another table is 0
+
+cdef enum:
+    MATTERS = 1  # to some record that is left
+    UNOBSERVED = 2  # in some record that is left
+    WRONG = 4  # a cell is out of range
+
+
+cdef struct Survey:
+    bint look_up
+    double work
+    Py_ssize_t* score_at  # per variable: its first row of scores, if it is a target
+    Py_ssize_t n_scores
+
+
+cdef int plan_survey(Survey* survey, Job* job, Arena arena, bint look_up) except -1:
+    cdef const Scopes* scopes = job.scopes
+    cdef int v
+    survey.look_up = look_up and job.network and not job.any_soft and job.counts == NULL
+    survey.score_at = <Py_ssize_t*>arena.take(scopes.n_variables, sizeof(Py_ssize_t))
+    survey.n_scores = 0
+    for v in range(scopes.n_variables):
+        survey.score_at[v] = survey.n_scores
+        if job.is_target[v] and survey.look_up:
+            survey.n_scores += scopes.cards[v]
+    survey.work = 8. * (1 + scopes.n_variables + scopes.starts[scopes.n_tables])
+    survey.work += 32. * survey.n_scores
+    job.plan = survey
+    job.scratch_size = LANES * (4 * sizeof(int) * scopes.n_variables + 8 * survey.n_scores)
+    return 0
+
+
+cdef inline void find_entries(
+    const Scopes* scopes, int j, const int* cells, int_row entries
+) noexcept nogil:
+    """Each record's entry in table j, with state 0 for a missing cell."""
+    cdef Py_ssize_t i, l, v
+    for l in range(LANES):
+        entries[l] = 0
+    for i in range(scopes.starts[j], scopes.starts[j + 1]):
+        v = scopes.members[i]
+        for l in range(LANES):
+            entries[l] = entries[l] * scopes.cards[v] + max(cells[v * LANES + l], 0)
+
+
+cdef inline void look_up_log_prob(
+    const Job* job, const Py_ssize_t* rows, int n, const int* cells
+) noexcept nogil:
+    cdef const Scopes* scopes = job.scopes
+    cdef const double* table
+    cdef const int* child
+    cdef int entries[LANES]
+    cdef double total[LANES]
+    cdef double value
+    cdef Py_ssize_t j, l
+    for l in range(LANES):
+        total[l] = 0
+    for j in range(scopes.n_tables):
+        find_entries(scopes, j, cells, entries)
+        table = job.logs + job.table_at[j]
+        child = cells + scopes.members[scopes.starts[j]] * <Py_ssize_t>LANES
+        for l in range(LANES):
+            value = table[entries[l]]
+            total[l] += value if child[l] >= 0 else 0
+    for l in range(n):
+        job.log_z[rows[l]] = total[l]
+
+
+cdef inline void look_up_proba(
+    const Job* job, const Py_ssize_t* rows, int n, const int* cells, const int* live,
+    int_row own_zeros, row scores,
+) noexcept nogil:
+    cdef const Survey* survey = <const Survey*>job.plan
+    cdef const Scopes* scopes = job.scopes
+    cdef const double* table
+    cdef const int* matters
+    cdef int entries[LANES]
+    cdef int first[LANES]
+    cdef int is_zero[LANES]
+    cdef int zeros[LANES]
+    cdef double total[LANES]
+    cdef double value
+    cdef Py_ssize_t i, j, l, v, e, at
+    cdef int stride
+    memset(scores, 0, survey.n_scores * LANES * sizeof(double))
+    memset(own_zeros, 0, scopes.n_variables * LANES * sizeof(int))
+    memset(zeros, 0, sizeof(zeros))
+    for j in range(scopes.n_tables):
+        find_entries(scopes, j, cells, entries)
+        table = job.logs + job.table_at[j]
+        matters = live + scopes.members[scopes.starts[j]] * <Py_ssize_t>LANES
+        for l in range(LANES):
+            is_zero[l] = matters[l] & (table[entries[l]] == -INFINITY)
+            zeros[l] += is_zero[l]
+        stride = 1
+        for i in range(scopes.starts[j + 1] - 1, scopes.starts[j] - 1, -1):
+            v = scopes.members[i]
+            if job.is_target[v]:
+                for l in range(LANES):
+                    own_zeros[v * LANES + l] += is_zero[l]
+                    first[l] = entries[l] - stride * max(cells[v * LANES + l], 0)
+                for e in range(scopes.cards[v]):
+                    at = (survey.score_at[v] + e) * LANES
+                    for l in range(LANES):
+                        value = (table + e * stride)[first[l]]
+                        scores[at + l] += value if matters[l] else 0
+            stride *= scopes.cards[v]
+    for v in range(scopes.n_variables):
+        if job.is_target[v]:
+            at = survey.score_at[v] * LANES
+            for e in range(scopes.cards[v]):
+                for l in range(LANES):
+                    value = -INFINITY if zeros[l] > own_zeros[v * LANES + l] else 0
+                    scores[at + e * LANES + l] += value
+            write_proba(job, rows, n, v, scores + at, total, True, LANES)
+
+
+cdef inline void survey_group(
+    const Job* job, Py_ssize_t first, int_row seen, int_row cells, int_row live, int* spare
+) noexcept nogil:
+    cdef const Survey* survey = <const Survey*>job.plan
+    cdef Py_ssize_t size = job.scopes.n_variables * <Py_ssize_t>LANES, v, l, i
+    cdef Py_ssize_t rows[LANES]
+    cdef int left[LANES]
+    cdef int n = find_rows(job, first, rows, LANES), n_left = 0, always, j
+    for v in range(job.scopes.n_variables):
+        if load_cells(job, rows, v, cells + v * LANES, LANES):
+            seen[0] |= WRONG
+        always = always_matters(job, v)
+        for l in range(LANES):
+            live[v * LANES + l] = always | (cells[v * LANES + l] >= 0)
+    if job.network:
+        for j in range(job.scopes.n_tables - 1, -1, -1):
+            mark_ancestors(job, j, live, LANES)
+    for l in range(LANES):
+        left[l] = not survey.look_up
+    for v in range(job.scopes.n_variables):
+        if job.n_targets > 1 or not job.is_target[v]:
+            for l in range(LANES):
+                left[l] |= live[v * LANES + l] & (cells[v * LANES + l] < 0)
+    for l in range(n):
+        job.left[first + l] = left[l]
+        n_left += left[l]
+    if n_left:
+        for v in range(job.scopes.n_variables):
+            for l in range(LANES):
+                i = v * LANES + l
+                seen[i] |= -left[l] & (MATTERS * live[i] | UNOBSERVED * (cells[i] < 0))
+    if n_left < n:  # what this writes for the records that are left is replaced later
+        if job.n_targets:
+            look_up_proba(job, rows, n, cells, live, spare, <double*>(spare + size))
+        elif job.log_z != NULL:
+            look_up_log_prob(job, rows, n, cells)
+
+
+cdef hot survey_task(
+    const Job* job, Py_ssize_t first, Py_ssize_t last, char* scratch, double* _counts
+) noexcept nogil:
+    cdef Py_ssize_t size = job.scopes.n_variables * <Py_ssize_t>LANES
+    cdef int* seen = <int*>scratch
+    while first < last:
+        survey_group(job, first, seen, seen + size, seen + 2 * size, seen + 3 * size)
+        first += LANES
+
+
+cdef bint find_roles(const Job* job, Py_ssize_t n_threads, int* roles) noexcept:
+    """Gather what the threads saw. False if a cell is out of range."""
+    cdef Py_ssize_t v, t, l
+    cdef int seen
+    for v in range(job.scopes.n_variables):
+        seen = 0
+        for t in range(n_threads):
+            for l in range(LANES):
+                seen |= (<int*>(job.scratch + t * job.scratch_size))[v * LANES + l]
+        if seen & WRONG:
+            return False
+        if job.is_target[v] or job.soft[v] != NULL:
+            roles[v] = FREE
+        else:
+            roles[v] = DROPPED if not seen & MATTERS else FREE if seen & UNOBSERVED else CLAMPED
+    return True

@@ -1,0 +1,38 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pdgfast._core.tree import EliminationTree
+from pdgfast.arrays import Floats, Ints
+
+class Factors:
+    def __init__(
+        self, scopes: tuple[Ints, Ints, Ints], log_tables: Floats, network: bool
+    ) -> None: ...
+
+class Batch:
+    def __init__(
+        self,
+        factors: Factors,
+        records: NDArray[Any],
+        soft: dict[int, Floats],
+        proba: dict[int, Floats],
+        log_z: Floats | None = None,
+        counts: Floats | None = None,
+        weights: Floats | None = None,
+    ) -> None: ...
+    def survey(
+        self, rows: NDArray[Any] | None, targets: Sequence[int], look_up: bool, n_threads: int
+    ) -> tuple[NDArray[Any], Ints] | None: ...
+    def sweep(
+        self,
+        tree: EliminationTree,
+        roles: Ints,
+        rows: NDArray[Any] | None,
+        targets: Sequence[int],
+        narrow: bool,
+        n_threads: int,
+    ) -> None: ...
+
+def sliced_size(tree: EliminationTree, roles: Ints) -> tuple[float, list[int]]: ...

@@ -1,0 +1,198 @@
+"""Batches of integer records against tables of log factors: which tree each record runs on.
+
+A record that needs no sum is looked up. The others share the tree of all the tables, cut down to
+the variables that some record leaves open. If that is still wide, the records with the same
+missing cells get a cut of their own. Cutting changes no bit, and a record's other choices depend
+on that record alone, so no result depends on the rest of the batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdgfast._core.records import Batch, Factors, sliced_size
+from pdgfast._core.tree import EliminationTree
+from pdgfast.arrays import Floats, Ints, int32
+from pdgfast.errors import InputError
+from pdgfast.model import Variables
+from pdgfast.model.packed import Scopes
+from pdgfast.model.records import Positions, check_positions
+from pdgfast.plan.budget import check_fits
+from pdgfast.resources import memory_budget, thread_count
+
+DROPPED, CLAMPED, FREE = range(3)  # the roles that the kernel gives to variables
+SHARED_ENTRIES = 1 << 19  # past this, a sweep costs a record more than a plan of its own
+ONE_TREE_ENTRIES = 1 << 26  # past this, a cut of the whole tree is far wider than a new tree
+EFFORT = 1000  # of the search for the one tree, which many records will use
+SPLIT_GROWTH = 4  # how far targets may widen a record's tree before they are taken in halves
+BYTES_PER_ENTRY = 24  # of a clique, for one record: its inputs' indices, a message, a derivative
+BYTES_PER_SHARED_ENTRY = 160  # the same for a group of records
+PATTERN_CELLS = 1 << 24  # cells sorted by pattern at a time
+
+
+class Expectations(NamedTuple):
+    """`counts` has one entry per table entry, and `log_partitions` one per record."""
+
+    counts: Floats
+    log_partition: float
+    log_partitions: Floats
+
+
+class Tables:
+    """The scopes of some tables, with the tree that records share. `variables` names the axes."""
+
+    def __init__(
+        self,
+        variables: Variables,
+        scopes: Scopes,
+        network: bool = False,
+        max_memory: float | None = None,
+    ) -> None:
+        self.variables, self.scopes, self.network = variables, scopes, network
+        self.max_memory = max_memory
+
+    @cached_property
+    def tree(self) -> EliminationTree | None:
+        """The tree of all the tables, unless it is too wide to be of use."""
+        tree = EliminationTree(self.scopes, effort=EFFORT)
+        return tree if tree.entries <= ONE_TREE_ENTRIES else None
+
+    def cut(self, roles: Ints) -> tuple[EliminationTree, float, list[int]]:
+        """A tree for these roles, the entries of its cliques, and the widest's variables."""
+        if self.tree is not None:
+            return self.tree, *sliced_size(self.tree, roles)
+        cards, starts, members = self.scopes
+        if self.network:
+            sizes, kept = np.diff(starts), roles[members[starts[:-1]]] != DROPPED
+            starts, members = int32(np.r_[0, np.cumsum(sizes * kept)]), members[kept.repeat(sizes)]
+        tree = EliminationTree((int32(np.where(roles == FREE, cards, 1)), starts, members))
+        return tree, tree.entries, tree.widest
+
+    def run(
+        self,
+        batch: Batch,
+        records: Positions,
+        targets: Sequence[int] = (),
+        n_threads: int | None = None,
+    ) -> None:
+        """Fill in the outputs of `batch`, which holds `records`."""
+        n_threads = thread_count(n_threads)
+        left, roles = self._survey(batch, records, None, targets, n_threads)
+        if not left.any():
+            return
+        rows = None if left.all() else np.flatnonzero(left)
+        # A new tree would depend on the batch, unless it is one record's own.
+        if self.tree is not None or not self.network:
+            tree, entries, widest = self.cut(roles)
+            if entries <= SHARED_ENTRIES:
+                self._sweep(batch, tree, entries, widest, roles, rows, targets, n_threads)
+                return
+        for alike in _by_pattern(records, np.flatnonzero(left)):
+            self._run_alike(batch, records, alike, targets, n_threads)
+
+    def _run_alike(
+        self,
+        batch: Batch,
+        records: Positions,
+        rows: Positions,
+        targets: Sequence[int],
+        n_threads: int,
+    ) -> None:
+        """Answer records that lack the same cells. A target is never clamped, so many are split."""
+
+        def roles_for(some: Sequence[int]) -> Ints:
+            return self._survey(batch, records, rows[:1], some, 1)[1]
+
+        limit = None
+        waiting = [targets]
+        while waiting:
+            some = waiting.pop()
+            roles = roles_for(some)
+            tree, entries, widest = self.cut(roles)
+            if len(some) > 1 and entries > SHARED_ENTRIES:
+                limit = limit or SPLIT_GROWTH * self.cut(roles_for(()))[1]
+                if entries > limit:
+                    waiting += some[: len(some) // 2], some[len(some) // 2 :]
+                    continue
+            self._sweep(batch, tree, entries, widest, roles, rows, some, n_threads)
+
+    def _survey(
+        self,
+        batch: Batch,
+        records: Positions,
+        rows: Positions | None,
+        targets: Sequence[int],
+        n_threads: int,
+    ) -> tuple[Any, Ints]:
+        found = batch.survey(rows, targets, rows is None, n_threads)
+        if found is None:
+            check_positions(self.variables, records)
+            raise InputError("the records changed while they were read")
+        return found
+
+    def _sweep(
+        self,
+        batch: Batch,
+        tree: EliminationTree,
+        entries: float,
+        widest: list[int],
+        roles: Ints,
+        rows: Positions | None,
+        targets: Sequence[int],
+        n_threads: int,
+    ) -> None:
+        narrow = entries > SHARED_ENTRIES
+        size = entries * (BYTES_PER_ENTRY if narrow else BYTES_PER_SHARED_ENTRY)
+        if narrow:
+            names = list(self.variables)
+            job = f"summing out the missing cells of row {0 if rows is None else rows[0]}"
+            check_fits(job, size, [names[v] for v in widest], self.variables, self.max_memory)
+        n_threads = max(1, min(n_threads, int(memory_budget() / max(size, 1))))
+        batch.sweep(tree, roles, rows, targets, narrow, n_threads)
+
+
+def _by_pattern(records: Positions, rows: Positions) -> Iterator[Positions]:
+    """The rows, in groups that lack the same cells."""
+    step = max(1, PATTERN_CELLS // records.shape[1])
+    for first in range(0, len(rows), step):
+        some = rows[first : first + step]
+        bits = np.ascontiguousarray(np.packbits(records[some] < 0, axis=1))
+        patterns = bits.view(f"V{bits.shape[1]}").ravel()
+        order = np.argsort(patterns, kind="stable")
+        patterns = patterns[order]
+        yield from np.split(some[order], np.flatnonzero(patterns[1:] != patterns[:-1]) + 1)
+
+
+def expected_counts(
+    tables: Tables,
+    log_tables: Floats,
+    records: Positions,
+    weights: Floats | None = None,
+    n_threads: int | None = None,
+) -> Expectations:
+    """The E step for the factors φ = exp(log_tables), laid end to end with `tables.scopes`.
+
+        Z_r    = Σ_w Π φ(w), over the worlds w that agree with record r
+        counts = Σ_r weight_r · P(entry | record r),    log_partition = Σ_r weight_r · log Z_r
+
+    The factors need not be normalised, and may be 0. A record with Z_r = 0 adds no counts. Sums
+    are taken in a fixed order, whatever the number of threads. Keep `Tables(variables, scopes)`
+    from one iteration to the next, as it holds the tree. `records` come from `encode`.
+    """
+    if tables.network:
+        raise InputError("expected counts need Tables(..., network=False)")
+    if not (log_tables < np.inf).all():
+        raise InputError("a log factor is NaN or +inf")
+    if weights is not None:
+        weights = np.ascontiguousarray(weights, np.float64)
+        if weights.shape != (len(records),) or not ((weights >= 0) & (weights < np.inf)).all():
+            raise InputError(f"weights must be {len(records)} finite numbers, none negative")
+    counts, log_z = np.zeros(len(log_tables)), np.empty(len(records))
+    factors = Factors(tables.scopes, log_tables, False)
+    tables.run(Batch(factors, records, {}, {}, log_z, counts, weights), records, (), n_threads)
+    terms = log_z if weights is None else weights[weights > 0] * log_z[weights > 0]
+    return Expectations(counts, float(terms.sum()), log_z)
