@@ -24,6 +24,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_AXES = 64  # NumPy's limit
+    STRIP = 32  # entries summed side by side, so that the sum is a vector loop
     TASK = 1 << 16  # worlds that a thread takes at a time, to hide the cost of handing them out
 
 cdef struct Layout:
@@ -91,23 +92,23 @@ cdef void score_joints(
     """Z and the forms of joints that are one block each, so that m is the tile's next rows."""
     cdef Py_ssize_t block = layout.sums.block, width = layout.width, f, lane
     cdef double* m = tile + block * LANES
-    cdef double* logs = tile + layout.sums.rows * LANES
     cdef double xlogx[LANES]
     cdef double value[LANES]
     cdef Source source
+    cdef Ahead ahead
     memset(xlogx, 0, sizeof(xlogx))
     locate(layout, batch, first, &source)
     while first < stop:
         load(&source, block, tile)
         locate(layout, batch, first + LANES, &source)
-        sum_up(&layout.sums, tile)
+        ahead = look_ahead(&source, block)
+        sum_up(&layout.sums, tile, &ahead)
         if kappa != 0:
-            sum_xlogx(tile, block, &source, xlogx)
-        take_logs(m, width * LANES, 0, logs)
+            sum_xlogx(tile, block, ahead, xlogx)
         for lane in range(min(LANES, stop - first)):
             out[first + lane] = m[lane]
         for f in range(n_forms):
-            weigh_lanes(m, logs, forms + 2 * f * width, width, value)
+            weigh_lanes(m, forms + 2 * f * width, width, value)
             for lane in range(min(LANES, stop - first)):
                 out[(f + 1) * batch.count + first + lane] = (
                     value[lane] + (kappa * xlogx[lane] if f == 0 else 0)
@@ -127,14 +128,16 @@ cdef void fold_blocks(
     cdef double* m
     cdef double xlogx[LANES]
     cdef Source source
+    cdef Ahead ahead
     memset(xlogx, 0, sizeof(xlogx))
     locate(layout, batch, first, &source)
     while first < stop:
         load(&source, block, tile)
         locate(layout, batch, first + LANES, &source)
-        sum_up(&layout.sums, tile)
+        ahead = look_ahead(&source, block)
+        sum_up(&layout.sums, tile, &ahead)
         if entropy:
-            sum_xlogx(tile, block, &source, xlogx)
+            sum_xlogx(tile, block, ahead, xlogx)
         for lane in range(min(LANES, stop - first)):
             item, within = (first + lane) // layout.blocks, (first + lane) % layout.blocks
             m = out + (item * pieces + within // piece) * (layout.width + 1)
@@ -158,7 +161,7 @@ cdef hot weigh_marginals(
     while start < width:
         for i in range(min(STRIP, width - start)):
             j = start + i
-            total[i] += m[j] * (form[j] * floored_log(m[j], 0) + form[width + j])
+            total[i] += m[j] * (form[j] * mass_log(m[j]) + form[width + j])
         start += STRIP
     while half:
         for i in range(half):
@@ -173,8 +176,9 @@ cdef hot slope_marginals(
     """out = (k log m + c) / Z, less value / Z on the total, and then 1 / Z."""
     cdef Py_ssize_t j
     cdef double scale = 1 / m[0]
+    take_logs(m, width, floor, out)
     for j in range(width):
-        out[j] = (form[j] * floored_log(m[j], floor) + form[width + j]) * scale
+        out[j] = (form[j] * out[j] + form[width + j]) * scale
     out[0] -= value * scale
     out[width] = scale
 
@@ -196,8 +200,7 @@ cdef hot spread_blocks(
         if kappa != 0:
             locate(layout, batch, first, &source)
             load(&source, block, tile)
-            for w in range(block * LANES):
-                tile[w] = floored_log(tile[w], floor)
+            take_logs(tile, block * LANES, floor, tile)
         for lane in range(min(LANES, stop - first)):
             slope = slopes + (first + lane) // layout.blocks * (layout.width + 1)
             weights[lane] = kappa * slope[layout.width]
@@ -207,12 +210,9 @@ cdef hot spread_blocks(
                 for j in range(layout.links[3 * t + 1]):
                     row[j * LANES] += slope[entries[t] + j]
         for w in range(block):
-            for lane in range(LANES):
-                tile[w * LANES + lane] *= weights[lane]
+            row_scale(tile + w * LANES, weights)
         spread_down(&layout.sums, tile)
-        for lane in range(min(LANES, stop - first)):
-            for w in range(block):
-                out[(first + lane) * block + w] = tile[w * LANES + lane]
+        store(tile, block, min(LANES, stop - first), out + first * block)
         first += LANES
 
 
@@ -270,11 +270,11 @@ cdef class Reader:
             size *= card
         return NULL if consecutive else offsets
 
-    cdef Tiles new_tiles(self, Py_ssize_t spare, Py_ssize_t tasks) except *:
-        """A tile per thread, each starting on a cache line and with `spare` rows after it."""
+    cdef Tiles new_tiles(self, Py_ssize_t tasks) except *:
+        """A tile per thread, each starting on a cache line and followed by room for `find_entries`."""
         cdef Tiles tiles
         tiles.threads = max(1, min(self.threads, tasks))
-        tiles.size = (self.layout.sums.rows + spare) * LANES
+        tiles.size = (self.layout.sums.rows + self.layout.n_links) * LANES
         self.scratch = new_array(cnp.NPY_FLOAT64, tiles.threads * tiles.size + LANES)
         tiles.start = <double*>cnp.PyArray_DATA(self.scratch)
         tiles.start += LANES - <size_t>tiles.start // sizeof(double) % LANES
@@ -293,7 +293,7 @@ cdef class Reader:
             raise ValueError("expected joints of one block")
         result = new_array(cnp.NPY_FLOAT64, (n_forms + 1) * self.items)
         cdef double* out = <double*>cnp.PyArray_DATA(result)
-        cdef Tiles tiles = self.new_tiles(self.layout.width, tasks)
+        cdef Tiles tiles = self.new_tiles(tasks)
         for i in prange(tasks, nogil=True, schedule="dynamic", num_threads=tiles.threads):
             score_joints(
                 &self.layout, &self.batch, i * self.task, min((i + 1) * self.task, self.items),
@@ -315,7 +315,7 @@ cdef class Reader:
         cdef Py_ssize_t length = span if pieces == 1 else piece
         cdef Py_ssize_t low = first // span * pieces + first % span // length
         cdef Py_ssize_t high = (stop - 1) // span * pieces + (stop - 1) % span // length + 1
-        cdef Tiles tiles = self.new_tiles(self.layout.n_links, high - low)
+        cdef Tiles tiles = self.new_tiles(high - low)
         for i in prange(low, high, nogil=True, schedule="dynamic", num_threads=tiles.threads):
             start = i // pieces * span + i % pieces * length
             end = min(start + length, (i // pieces + 1) * span)
@@ -333,7 +333,7 @@ cdef class Reader:
         cdef Py_ssize_t i, tasks = ceil_div(stop - first, self.task)
         cdef const double* slope = doubles(slopes, self.items * (self.layout.width + 1))
         cdef double* out = doubles(gradient, self.batch.count * self.layout.sums.block)
-        cdef Tiles tiles = self.new_tiles(self.layout.n_links, tasks)
+        cdef Tiles tiles = self.new_tiles(tasks)
         for i in prange(tasks, nogil=True, schedule="dynamic", num_threads=tiles.threads):
             spread_blocks(
                 &self.layout, &self.batch, first + i * self.task,
@@ -342,7 +342,7 @@ cdef class Reader:
 
 
 cdef inline int team(int threads, Py_ssize_t entries) noexcept nogil:
-    return threads if threads > 1 and entries > STRIP * STRIP else 1
+    return threads if threads > 1 and entries > TASK else 1
 
 
 def weigh(cnp.ndarray folded not None, cnp.ndarray forms not None, double kappa, int threads):

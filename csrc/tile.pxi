@@ -2,19 +2,16 @@
 # first rows are the worlds; the rest are their marginals, each summed from a larger one. No lane
 # depends on another, so a block's results are the same wherever it falls.
 
-cdef extern from *:
-    """
-    #ifdef __GNUC__
-    #define pdg_prefetch(address) __builtin_prefetch(address)
-    #else
-    #define pdg_prefetch(address) ((void)0)
-    #endif
-    """
-    void prefetch "pdg_prefetch"(const void* address) nogil
-
-cdef enum:
-    LANES = 8  # doubles in a cache line, and in the widest vector
-    STRIP = 128  # entries summed side by side: enough to hide the latency of a logarithm
+cdef extern from "lanes.h" nogil:
+    enum:
+        LANES "PDG_LANES"
+    void prefetch "pdg_prefetch"(const void* address)
+    double mass_log "pdg_mass_log"(double x)
+    void row_copy "pdg_row_copy"(double* to, const double* x)
+    void row_add "pdg_row_add"(double* to, const double* x)
+    void row_scale "pdg_row_scale"(double* to, const double* x)
+    void row_add_cost "pdg_row_add_cost"(double* to, const double* x, double c)
+    void row_add_xlogx "pdg_row_add_xlogx"(double* to, const double* x, double k, double c)
 
 ctypedef fused real:
     float
@@ -34,15 +31,27 @@ cdef struct Source:
     const Py_ssize_t* offsets
     bint single
 
+cdef struct Ahead:
+    # The part of the next tile's memory that has not been asked for yet. Asking a line at a time,
+    # all through the arithmetic, hides the wait for memory.
+    size_t line, end
+
+
+cdef inline Ahead look_ahead(const Source* source, Py_ssize_t block) noexcept nogil:
+    cdef size_t start = <size_t>source.lanes[0]
+    cdef size_t size = block * LANES * (sizeof(float) if source.single else sizeof(double))
+    return Ahead(start, start + (size if source.offsets == NULL else 0))
+
+
+cdef inline void fetch_line(Ahead* ahead) noexcept nogil:
+    if ahead.line < ahead.end:
+        prefetch(<const void*>ahead.line)
+        ahead.line += LANES * sizeof(double)
+
 
 cdef inline double checked(double x) noexcept nogil:
     """A negative entry becomes NaN, so that the total alone tells whether a joint is valid."""
     return x if x >= 0 else NAN
-
-
-cdef inline double floored_log(double x, double floor) noexcept nogil:
-    cdef double y = vlog(x)
-    return y if x > 0 else floor
 
 
 cdef inline void transpose(
@@ -70,92 +79,101 @@ cdef hot load(const Source* source, Py_ssize_t block, double* tile) noexcept nog
         transpose(source, <double>0, block, tile)
 
 
-cdef inline void add_rows(
-    const double* tile, const int* bases, Py_ssize_t rows, Py_ssize_t terms, double* out
+cdef inline void store(
+    const double* tile, Py_ssize_t block, Py_ssize_t n_lanes, double* out
 ) noexcept nogil:
+    """The reverse of `load`, to consecutive blocks, in strips that stay in the first cache."""
+    cdef Py_ssize_t start, lane, w
+    for start in range(0, block, 128):
+        for lane in range(n_lanes):
+            for w in range(start, min(start + 128, block)):
+                out[lane * block + w] = tile[w * LANES + lane]
+
+
+cdef inline void add_rows(
+    double* tile, const Sums* sums, const int* step, Py_ssize_t terms, Ahead* ahead
+) noexcept nogil:
+    cdef Py_ssize_t j, k, rows = step[1]
+    cdef double* out = tile + <Py_ssize_t>step[0] * LANES
+    cdef const int* bases = sums.index + step[3]
     cdef const int* shifts = bases + rows
     cdef const double* row
     cdef double total[LANES]
-    cdef Py_ssize_t j, k, lane
     for j in range(rows):
         row = tile + <Py_ssize_t>bases[j] * LANES
-        for lane in range(LANES):
-            total[lane] = row[lane]
+        row_copy(total, row)
         for k in range(1, terms):
-            for lane in range(LANES):
-                total[lane] += row[<Py_ssize_t>shifts[k] * LANES + lane]
-        for lane in range(LANES):
-            out[j * LANES + lane] = total[lane]
+            row_add(total, row + <Py_ssize_t>shifts[k] * LANES)
+            if k % 4 == 1:
+                fetch_line(ahead)
+        row_copy(out + j * LANES, total)
 
 
-cdef hot sum_up(const Sums* sums, double* tile) noexcept nogil:
+cdef hot sum_up(const Sums* sums, double* tile, Ahead* next_tile) noexcept nogil:
     """Fill the marginals from the worlds."""
     cdef const int* step
+    cdef Ahead ahead = next_tile[0]
     cdef Py_ssize_t i
     for i in range(sums.count):
         step = sums.steps + 4 * i
-        add_rows(tile, sums.index + step[3], step[1], step[2], tile + <Py_ssize_t>step[0] * LANES)
+        if step[2] == 2:  # the commonest counts get unrolled loops
+            add_rows(tile, sums, step, 2, &ahead)
+        elif step[2] == 3:
+            add_rows(tile, sums, step, 3, &ahead)
+        elif step[2] == 4:
+            add_rows(tile, sums, step, 4, &ahead)
+        elif step[2] == 6:
+            add_rows(tile, sums, step, 6, &ahead)
+        else:
+            add_rows(tile, sums, step, step[2], &ahead)
+    next_tile[0] = ahead
 
 
 cdef hot spread_down(const Sums* sums, double* tile) noexcept nogil:
     """The transpose of `sum_up`: add each marginal's entry to every world that it covers."""
     cdef const int* step
     cdef const int* bases
-    cdef double* row
     cdef double entry[LANES]
-    cdef Py_ssize_t i, j, k, lane, rows, terms
+    cdef Py_ssize_t i, j, k, rows, terms
     for i in range(sums.count - 1, -1, -1):
         step = sums.steps + 4 * i
         rows, terms, bases = step[1], step[2], sums.index + step[3]
         for j in range(rows):
-            for lane in range(LANES):
-                entry[lane] = tile[(step[0] + j) * LANES + lane]
+            row_copy(entry, tile + (step[0] + j) * LANES)
             for k in range(terms):
-                row = tile + <Py_ssize_t>(bases[j] + bases[rows + k]) * LANES
-                for lane in range(LANES):
-                    row[lane] += entry[lane]
+                row_add(tile + <Py_ssize_t>(bases[j] + bases[rows + k]) * LANES, entry)
 
 
 cdef hot take_logs(const double* x, Py_ssize_t size, double floor, double* out) noexcept nogil:
     """out = log x, with `floor` for log 0."""
     cdef Py_ssize_t i
+    cdef double y
     for i in range(size):
-        out[i] = floored_log(x[i], floor)
+        y = vlog(x[i])
+        out[i] = y if x[i] > 0 else floor
 
 
-cdef hot sum_xlogx(
-    const double* tile, Py_ssize_t rows, const Source* ahead, double* out
-) noexcept nogil:
-    """out[lane] = Σ x log x. Meanwhile the blocks `ahead` are fetched from memory."""
-    cdef double total[STRIP]
-    cdef Py_ssize_t i, lane, start = 0, size = rows * LANES
-    cdef Py_ssize_t item = sizeof(float) if ahead.single else sizeof(double)
-    for i in range(STRIP):
-        total[i] = 0
-    while start < size:
-        if ahead.offsets == NULL:
-            for lane in range(LANES):
-                for i in range(STRIP // LANES // LANES):
-                    prefetch(ahead.lanes[lane] + (start // LANES + i * LANES) * item)
-        for i in range(min(STRIP, size - start)):
-            total[i] += tile[start + i] * floored_log(tile[start + i], 0)
-        start += STRIP
-    for i in range(STRIP - LANES - 1, -1, -1):
-        total[i] += total[i + LANES]
-    for lane in range(LANES):
-        out[lane] = total[lane]
+cdef hot sum_xlogx(const double* tile, Py_ssize_t rows, Ahead ahead, double* out) noexcept nogil:
+    """out[lane] = Σ x log x."""
+    cdef double total[LANES]
+    cdef Py_ssize_t j
+    memset(total, 0, sizeof(total))
+    for j in range(rows):
+        fetch_line(&ahead)
+        row_add_xlogx(total, tile + j * LANES, 1, -0.0)  # adding -0 costs no instruction
+    row_copy(out, total)
 
 
 cdef hot weigh_lanes(
-    const double* m, const double* logs, const double* form, Py_ssize_t rows, double* out
+    const double* m, const double* form, Py_ssize_t rows, double* out
 ) noexcept nogil:
     """out[lane] = Σ m (k log m + c), where `form` holds the rows' k and then their c."""
     cdef double total[LANES]
-    cdef Py_ssize_t j, lane
-    for lane in range(LANES):
-        total[lane] = 0
+    cdef Py_ssize_t j
+    memset(total, 0, sizeof(total))
     for j in range(rows):
-        for lane in range(LANES):
-            total[lane] += m[j * LANES + lane] * (form[j] * logs[j * LANES + lane] + form[rows + j])
-    for lane in range(LANES):
-        out[lane] = total[lane]
+        if form[j] != 0:
+            row_add_xlogx(total, m + j * LANES, form[j], form[rows + j])
+        else:
+            row_add_cost(total, m + j * LANES, form[rows + j])
+    row_copy(out, total)

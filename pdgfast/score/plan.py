@@ -20,7 +20,7 @@ from pdgfast.errors import TooLargeError
 Axes: TypeAlias = frozenset[int]
 
 LANES = 8  # blocks in a tile
-BLOCK = 2048  # worlds; eight blocks and their marginals stay in the second-level cache
+BLOCK = 4096  # worlds; eight blocks and their marginals stay in the second-level cache
 SHORT_BLOCK = 64  # below this, placing a block costs more than reading it
 LONG_BLOCK = 1 << 16  # tolerated when an axis has no divisor that suits
 PIECE = 1 << 17  # the fewest worlds of a large joint that get partial sums of their own
