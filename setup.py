@@ -26,7 +26,7 @@ DIRECTIVES = {
 }
 OPTIMISE = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-DEBUG = ["-O1", "-g1", "-fno-omit-frame-pointer", "-DPDG_NO_CLONES"]
+DEBUG = ["-O1", "-g1", "-fno-omit-frame-pointer", "-fno-wrapv", "-DPDG_NO_CLONES"]
 LIBOMP_HOMES = ["/opt/homebrew/opt/libomp", "/usr/local/opt/libomp"]  # Homebrew on Arm and Intel
 MAX_JOBS = 8  # each compiler takes several hundred MB
 OPENMP_PROGRAM = """

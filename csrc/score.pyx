@@ -28,8 +28,9 @@ cdef enum:
     TASK = 1 << 16  # worlds that a thread takes at a time, to hide the cost of handing them out
 
 cdef struct Layout:
-    # The leading `n_outer` axes of a joint number its blocks. Link t joins links[3t + 1] rows of a
-    # tile, from row links[3t], to the entries of m from links[3t + 2] + Σ_a index_a · strides[a, t].
+    # The leading `n_outer` axes of a joint number its blocks. Link t is links[3t:3t+3] = (first
+    # row, rows, start). It joins those rows of a tile to the entries of m that begin at
+    # start + Σ_a (the block's index on axis a) · strides[a, t].
     Sums sums
     Py_ssize_t blocks, width, n_outer, n_links
     const int* shape
@@ -95,16 +96,14 @@ cdef void score_joints(
     cdef double xlogx[LANES]
     cdef double value[LANES]
     cdef Source source
-    cdef Ahead ahead
     memset(xlogx, 0, sizeof(xlogx))
     locate(layout, batch, first, &source)
     while first < stop:
         load(&source, block, tile)
         locate(layout, batch, first + LANES, &source)
-        ahead = look_ahead(&source, block)
-        sum_up(&layout.sums, tile, &ahead)
+        sum_up(&layout.sums, tile)
         if kappa != 0:
-            sum_xlogx(tile, block, ahead, xlogx)
+            sum_xlogx(tile, block, &source, xlogx)
         for lane in range(min(LANES, stop - first)):
             out[first + lane] = m[lane]
         for f in range(n_forms):
@@ -128,16 +127,14 @@ cdef void fold_blocks(
     cdef double* m
     cdef double xlogx[LANES]
     cdef Source source
-    cdef Ahead ahead
     memset(xlogx, 0, sizeof(xlogx))
     locate(layout, batch, first, &source)
     while first < stop:
         load(&source, block, tile)
         locate(layout, batch, first + LANES, &source)
-        ahead = look_ahead(&source, block)
-        sum_up(&layout.sums, tile, &ahead)
+        sum_up(&layout.sums, tile)
         if entropy:
-            sum_xlogx(tile, block, ahead, xlogx)
+            sum_xlogx(tile, block, &source, xlogx)
         for lane in range(min(LANES, stop - first)):
             item, within = (first + lane) // layout.blocks, (first + lane) % layout.blocks
             m = out + (item * pieces + within // piece) * (layout.width + 1)
@@ -370,12 +367,13 @@ def slopes(
     int threads,
 ):
     """For each row of m, what each entry adds to the gradient of a form, and then 1 / Z."""
-    cdef Py_ssize_t i, items = len(folded), width = (<object>form).shape[1]
+    cdef Py_ssize_t i, start, items = len(folded), width = (<object>form).shape[1]
     cdef const double* rows = doubles(folded, items * (width + 1))
     cdef const double* weights = doubles(form, 2 * width)
     cdef const double* value = doubles(values, items)
     result = new_array(cnp.NPY_FLOAT64, items * (width + 1))
     cdef double* out = <double*>cnp.PyArray_DATA(result)
     for i in prange(items, nogil=True, schedule="static", num_threads=team(threads, items * width)):
-        slope_marginals(rows + i * (width + 1), weights, width, value[i], floor, out + i * (width + 1))
+        start = i * (width + 1)
+        slope_marginals(rows + start, weights, width, value[i], floor, out + start)
     return result

@@ -31,23 +31,6 @@ cdef struct Source:
     const Py_ssize_t* offsets
     bint single
 
-cdef struct Ahead:
-    # The part of the next tile's memory that has not been asked for yet. Asking a line at a time,
-    # all through the arithmetic, hides the wait for memory.
-    size_t line, end
-
-
-cdef inline Ahead look_ahead(const Source* source, Py_ssize_t block) noexcept nogil:
-    cdef size_t start = <size_t>source.lanes[0]
-    cdef size_t size = block * LANES * (sizeof(float) if source.single else sizeof(double))
-    return Ahead(start, start + (size if source.offsets == NULL else 0))
-
-
-cdef inline void fetch_line(Ahead* ahead) noexcept nogil:
-    if ahead.line < ahead.end:
-        prefetch(<const void*>ahead.line)
-        ahead.line += LANES * sizeof(double)
-
 
 cdef inline double checked(double x) noexcept nogil:
     """A negative entry becomes NaN, so that the total alone tells whether a joint is valid."""
@@ -91,7 +74,7 @@ cdef inline void store(
 
 
 cdef inline void add_rows(
-    double* tile, const Sums* sums, const int* step, Py_ssize_t terms, Ahead* ahead
+    double* tile, const Sums* sums, const int* step, Py_ssize_t terms
 ) noexcept nogil:
     cdef Py_ssize_t j, k, rows = step[1]
     cdef double* out = tile + <Py_ssize_t>step[0] * LANES
@@ -104,29 +87,25 @@ cdef inline void add_rows(
         row_copy(total, row)
         for k in range(1, terms):
             row_add(total, row + <Py_ssize_t>shifts[k] * LANES)
-            if k % 4 == 1:
-                fetch_line(ahead)
         row_copy(out + j * LANES, total)
 
 
-cdef hot sum_up(const Sums* sums, double* tile, Ahead* next_tile) noexcept nogil:
+cdef hot sum_up(const Sums* sums, double* tile) noexcept nogil:
     """Fill the marginals from the worlds."""
     cdef const int* step
-    cdef Ahead ahead = next_tile[0]
     cdef Py_ssize_t i
     for i in range(sums.count):
         step = sums.steps + 4 * i
         if step[2] == 2:  # the commonest counts get unrolled loops
-            add_rows(tile, sums, step, 2, &ahead)
+            add_rows(tile, sums, step, 2)
         elif step[2] == 3:
-            add_rows(tile, sums, step, 3, &ahead)
+            add_rows(tile, sums, step, 3)
         elif step[2] == 4:
-            add_rows(tile, sums, step, 4, &ahead)
+            add_rows(tile, sums, step, 4)
         elif step[2] == 6:
-            add_rows(tile, sums, step, 6, &ahead)
+            add_rows(tile, sums, step, 6)
         else:
-            add_rows(tile, sums, step, step[2], &ahead)
-    next_tile[0] = ahead
+            add_rows(tile, sums, step, step[2])
 
 
 cdef hot spread_down(const Sums* sums, double* tile) noexcept nogil:
@@ -153,13 +132,15 @@ cdef hot take_logs(const double* x, Py_ssize_t size, double floor, double* out) 
         out[i] = y if x[i] > 0 else floor
 
 
-cdef hot sum_xlogx(const double* tile, Py_ssize_t rows, Ahead ahead, double* out) noexcept nogil:
-    """out[lane] = Σ x log x."""
+cdef hot sum_xlogx(
+    const double* tile, Py_ssize_t rows, const Source* ahead, double* out
+) noexcept nogil:
+    """out[lane] = Σ x log x. Meanwhile the blocks `ahead` are fetched from memory."""
     cdef double total[LANES]
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, step = LANES * (sizeof(float) if ahead.single else sizeof(double))
     memset(total, 0, sizeof(total))
     for j in range(rows):
-        fetch_line(&ahead)
+        prefetch(<const void*>(<size_t>ahead.lanes[0] + j * step))
         row_add_xlogx(total, tile + j * LANES, 1, -0.0)  # adding -0 costs no instruction
     row_copy(out, total)
 

@@ -58,7 +58,7 @@ class Plan(NamedTuple):
 
 @lru_cache(maxsize=64)
 def plan_marginals(cards: tuple[int, ...], scopes: tuple[Axes, ...]) -> Plan:
-    """The plan for distinct scopes, of which the first is empty and none has a one-state variable."""
+    """The plan for distinct scopes: the first empty, and none with a variable of one state."""
     owners, shape, n_outer = _cut(cards)
     tables = [frozenset(a for a, v in enumerate(owners) if v in scope) for scope in scopes]
     root = frozenset(range(n_outer, len(shape)))
