@@ -7,6 +7,7 @@ PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 INSTALL := $(PIP) install --upgrade setuptools cython numpy && \
 	$(PIP) install --no-build-isolation --editable ".[test]"
 COMPILE := "$(BIN)/python" setup.py --quiet build_ext --inplace
+KERNELS := $(shell find csrc -type f)
 SANITIZED := build/sanitize
 export PATH := $(BIN):$(PATH)
 
@@ -23,7 +24,7 @@ build: $(VENV)/built
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/built: pyproject.toml setup.py $(wildcard csrc/*) | $(VENV)/pyvenv.cfg
+$(VENV)/built: pyproject.toml setup.py $(KERNELS) | $(VENV)/pyvenv.cfg
 	@echo "Building pdgfast in $(VENV); the first time takes a minute or two."
 	@$(if $(filter pyproject.toml,$?),$(INSTALL),$(COMPILE))
 	@touch $@
@@ -40,7 +41,7 @@ bench: build $(VENV)/extra-bench
 lint: build $(VENV)/extra-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	"$(BIN)/cython-lint" csrc/*.pyx csrc/*.pxd csrc/*.pxi
+	"$(BIN)/cython-lint" $(filter-out %.h,$(KERNELS))
 	"$(BIN)/mypy"
 
 # Python is not built with the sanitizers, so their runtime is preloaded, with the C++ one that it
