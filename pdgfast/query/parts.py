@@ -11,6 +11,7 @@ import numpy as np
 from pdgfast._core.factors import Factors
 from pdgfast._core.tree import EliminationTree
 from pdgfast.arrays import Floats, Ints
+from pdgfast.errors import TooLargeError
 from pdgfast.model import Variables
 from pdgfast.model.packed import Scopes
 from pdgfast.plan.budget import check_fits
@@ -18,6 +19,8 @@ from pdgfast.plan.budget import check_fits
 CACHE_BYTES = 1 << 26  # for the trees of one distribution
 BYTES_PER_AXIS = 1000  # roughly what a tree's indices take for each axis of a table
 MAX_CACHED = 128  # each tree also has a fixed cost of some 50 kB
+PASS_BYTES = 12  # per clique entry: itself, and at most half an entry of a separator
+EFFORT = 0.3  # a tree serves for few passes, so the search for a better one is short
 ALWAYS_FITS = 1 << 12  # entries too few to be worth a look at the budget
 VARIABLE_COST = 500  # planning for one variable takes as long as passing over this many entries
 PART_COST = 15_000  # and so does the Python around one part
@@ -37,9 +40,14 @@ class Part(NamedTuple):
     n_late: int
 
     @property
+    def planning(self) -> float:
+        """The time to plan it, counted in clique entries."""
+        return PART_COST + VARIABLE_COST * len(self.variables)
+
+    @property
     def cost(self) -> float:
-        """The time to plan and calibrate it, in clique entries."""
-        return PART_COST + VARIABLE_COST * len(self.variables) + self.tree.entries
+        """The time to plan and calibrate it."""
+        return self.planning + self.tree.entries
 
 
 def _plan(
@@ -66,20 +74,28 @@ class Planner:
         self.names = list(variables)
         self.positions = {name: i for i, name in enumerate(variables)}
         self.scopes = scopes
+        self.children: Ints = scopes.members[scopes.starts[:-1]]
         self.factors = Factors(scopes, log_tables)
         self.max_memory = max_memory
         room = CACHE_BYTES // (BYTES_PER_AXIS * len(scopes.members) + 1)
         self._cached = lru_cache(min(max(room, 2), MAX_CACHED))(partial(_plan, self.factors))
 
     def part(
-        self, choice: bytes, states: Ints, late: Sequence[int] = (), effort: float = 1
+        self, choice: bytes, states: Ints, late: Sequence[int] = (), effort: float = EFFORT
     ) -> Part:
         """The chosen tables without the variables whose `states` are not -1."""
         return self._cached(choice, (states >= 0).tobytes(), tuple(sorted(late)), effort)
 
-    def check(self, part: Part, bytes_per_entry: float, job: str = "this query") -> None:
+    def check(self, part: Part, bytes_per_entry: float) -> None:
         """Refuse a part whose cliques would not fit in memory."""
         if part.tree.entries > ALWAYS_FITS:
             widest = [self.names[v] for v in part.variables[part.tree.widest]]
             size = bytes_per_entry * part.tree.entries
-            check_fits(job, size, widest, self.variables, self.max_memory)
+            check_fits("this query", size, widest, self.variables, self.max_memory)
+
+    def fits(self, part: Part, bytes_per_entry: float) -> bool:
+        try:
+            self.check(part, bytes_per_entry)
+        except TooLargeError:
+            return False
+        return True

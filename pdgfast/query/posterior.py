@@ -12,14 +12,12 @@ from pdgfast._core.calibrate import calibrate, eliminate, leading_marginals
 from pdgfast._core.forward import best_world, draw
 from pdgfast._core.tree import EliminationTree
 from pdgfast.arrays import Floats, Ints, int32
-from pdgfast.errors import TooLargeError
 from pdgfast.model.packed import Scopes
 from pdgfast.query.cover import cover
 from pdgfast.query.network import Network
-from pdgfast.query.parts import PART_COST, VARIABLE_COST, Part, Planner
+from pdgfast.query.parts import PART_COST, PASS_BYTES, VARIABLE_COST, Part, Planner
 
-PASS_BYTES = 12  # per clique entry: itself, and at most half an entry of a separator
-KEPT_BYTES = 20  # the same with its log, where every clique is kept
+KEPT_BYTES = PASS_BYTES + 8  # per clique entry, where its log is kept too
 EAGERNESS = 4  # all marginals are computed once single ones have cost 1/4 of that
 
 
@@ -56,7 +54,7 @@ class Posterior:
 
     def project(self, variables: Sequence[int], n_threads: int, maximise: bool = False) -> Network:
         """The posterior of the free `variables` as a network, the others summed out."""
-        return self._project(self._relevant(self.free(variables)), maximise, n_threads)
+        return self._project(self._relevant(variables), maximise, n_threads)
 
     def log_table(self, variables: Sequence[int], n_threads: int) -> Floats:
         """log P(variables | evidence), with an axis for each."""
@@ -80,34 +78,32 @@ class Posterior:
 
     def marginals(self, variables: Sequence[int], n_threads: int) -> dict[int, Floats]:
         """The marginals of `variables`, and of any others that come with them."""
-        found = self._calibrate(cover(self.planner, self.free(variables), self.states), n_threads)
-        for v in variables:
-            if v not in found:
-                found[v] = np.zeros(self.planner.scopes.cards[v])
-                found[v][self.states[v]] = 1
-        return found
+        return self._calibrate(variables, self._cover(variables), n_threads)
 
     def marginal(self, variable: int, n_threads: int) -> Floats:
         """One marginal. Asked for one after another, it soon computes them all at once."""
-        if variable not in self._known:
+        known = self._known
+        if variable not in known:
             self._spent += PART_COST
-            if self._spent * EAGERNESS >= self._price:
-                self._try_all(n_threads)
-        if variable not in self._known:
-            parts = cover(self.planner, self.free([variable]), self.states)
-            self._spent += parts[0].cost - PART_COST
-            self._known = self.marginals([variable], n_threads) | self._known
-        return self._known[variable].copy()
+            variables, parts = self._worth_computing(variable)
+            self._known = known = self._calibrate(variables, parts, n_threads) | known
+        return known[variable].copy()
 
     def entropy(self, variables: Sequence[int], n_threads: int) -> float:
-        """H = -Σ_v E log P(v | its parents), in the network of `variables` alone."""
-        (cards, starts, members), logs = self.project(variables, n_threads)
-        kept, members = np.unique(members, return_inverse=True)
-        scopes = Scopes(cards[kept], starts, int32(members))
-        part = Part(b"", kept, scopes, EliminationTree(scopes), 0)
-        self.planner.check(part, PASS_BYTES + KEPT_BYTES)
-        _, masses = calibrate(part.tree, logs, n_threads)
-        return -float(np.multiply(masses, logs, out=masses, where=masses > 0).sum())
+        """H = log Z - E Σ log tables, for tables over `variables` alone."""
+        part = self._relevant(variables)
+        if part.n_late == len(part.variables):
+            logs, constant = self.planner.factors.sliced_tables(part.choice, self.states)
+        else:
+            (cards, starts, members), logs = self._project(part, False, n_threads)
+            kept, members = np.unique(members, return_inverse=True)
+            scopes = Scopes(cards[kept], starts, int32(members))
+            part, constant = Part(b"", kept, scopes, EliminationTree(scopes), 0), 0.0
+        self.planner.check(part, PASS_BYTES)
+        log_z, masses = calibrate(part.tree, logs, n_threads)
+        if log_z + constant == -math.inf:
+            raise Impossible
+        return log_z - float(np.multiply(masses, logs, out=masses, where=masses > 0).sum())
 
     def best(self, variables: Sequence[int], n_threads: int) -> Ints:
         """A world in which `variables` have their most probable joint state."""
@@ -119,8 +115,7 @@ class Posterior:
         above = factors.ancestral((), states)
         part = self.planner.part(above, states)
         head = self._project(part._replace(n_late=len(part.variables)), False, n_threads)
-        children = self.planner.scopes.members[self.planner.scopes.starts[:-1]]
-        below = ((states[children] < 0) & ~np.frombuffer(above, np.bool_)).tobytes()
+        below = ((states[self.planner.children] < 0) & ~np.frombuffer(above, np.bool_)).tobytes()
         variables, _, starts, members = factors.sliced_scopes(below, states)
         scopes = Scopes(
             head.scopes.cards,
@@ -132,7 +127,8 @@ class Posterior:
         draw(Network(scopes, logs), np.maximum(states, 0), records, key, n_threads)
         return records
 
-    def _relevant(self, late: Sequence[int]) -> Part:
+    def _relevant(self, variables: Sequence[int]) -> Part:
+        late = self.free(variables)
         choice = self.planner.factors.relevant(late, self.states)
         return self.planner.part(choice, self.states, late)
 
@@ -151,7 +147,25 @@ class Posterior:
             raise Impossible
         return network
 
-    def _calibrate(self, parts: Sequence[Part], n_threads: int) -> dict[int, Floats]:
+    def _cover(self, variables: Iterable[int]) -> list[Part]:
+        return cover(self.planner, self.free(variables), self.states)
+
+    def _worth_computing(self, variable: int) -> tuple[Sequence[int], list[Part]]:
+        """Every variable if single ones have cost enough by now, and otherwise this one."""
+        if self._spent * EAGERNESS >= self._price:
+            everything = range(len(self.states))
+            parts = self._cover(everything)
+            fits = all(self.planner.fits(part, PASS_BYTES) for part in parts)
+            self._price = sum(part.cost for part in parts) if fits else math.inf
+            if self._spent * EAGERNESS >= self._price:
+                return everything, parts
+        parts = self._cover([variable])
+        self._spent += parts[0].cost - PART_COST
+        return [variable], parts
+
+    def _calibrate(
+        self, variables: Sequence[int], parts: Sequence[Part], n_threads: int
+    ) -> dict[int, Floats]:
         for part in parts:
             self.planner.check(part, PASS_BYTES)
         found: dict[int, Floats] = {}
@@ -162,16 +176,8 @@ class Posterior:
                 raise Impossible
             vectors = leading_marginals(part.tree, masses)
             found.update(zip(part.variables.tolist(), vectors, strict=True))
+        for v in variables:
+            if v not in found:  # it is observed
+                found[v] = np.zeros(self.planner.scopes.cards[v])
+                found[v][self.states[v]] = 1
         return found
-
-    def _try_all(self, n_threads: int) -> None:
-        """Learn what all marginals cost, and compute them if single ones have cost enough."""
-        everything = range(len(self.states))
-        parts = cover(self.planner, self.free(everything), self.states)
-        self._price = sum(part.cost for part in parts)
-        if self._spent * EAGERNESS >= self._price:
-            self._price = math.inf
-            try:
-                self._known = self.marginals(everything, n_threads) | self._known
-            except TooLargeError:
-                return
