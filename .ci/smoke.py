@@ -14,8 +14,7 @@ from pdgfast._core.threads import OPENMP
 package = Path(pf.__file__).parent
 assert package.is_relative_to(sysconfig.get_path("platlib")), package
 assert (package / "py.typed").exists()
-for extension in package.glob("_core/*" + sysconfig.get_config_var("EXT_SUFFIX")):
-    assert extension.with_name(extension.name.split(".")[0] + ".pyi").exists(), extension
+assert (package / "_core" / "threads.pyi").exists()
 assert (os.environ.get("PDGFAST_OPENMP") != "0") == OPENMP
 
 model = pf.PDG({"coin": ["heads", "tails"]})

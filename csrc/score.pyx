@@ -268,7 +268,7 @@ cdef class Reader:
         return NULL if consecutive else offsets
 
     cdef Tiles new_tiles(self, Py_ssize_t tasks) except *:
-        """A tile per thread, each starting on a cache line and followed by room for `find_entries`."""
+        """A tile per thread, starting on a cache line and followed by room for `find_entries`."""
         cdef Tiles tiles
         tiles.threads = max(1, min(self.threads, tasks))
         tiles.size = (self.layout.sums.rows + self.layout.n_links) * LANES

@@ -1,10 +1,14 @@
 """What a program that depends on pdgfast relies on: a light import, threads, processes, pickles."""
 
 import gc
+import importlib
+import inspect
 import math
 import multiprocessing
 import os
 import pickle
+import pkgutil
+import re
 import subprocess
 import sys
 import textwrap
@@ -16,7 +20,7 @@ import numpy as np
 import pytest
 
 import pdgfast as pf
-from pdgfast import resources
+from pdgfast import _core, resources
 from pdgfast._core.threads import OPENMP
 
 ROOT = Path(__file__).parents[1]
@@ -72,10 +76,13 @@ def test_import_loads_nothing_heavy_and_prints_nothing():
     assert not set(loaded) & set(HEAVY.split())
 
 
-def test_every_extension_has_a_stub():
-    core = Path(pf.__file__).parent / "_core"
-    built = {path.name.split(".")[0] for path in core.iterdir() if path.suffix in (".so", ".pyd")}
-    assert built and built <= {path.stem for path in core.glob("*.pyi")}
+@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(_core.__path__)])
+def test_stubs_name_what_an_extension_defines(name):
+    module = importlib.import_module(f"pdgfast._core.{name}")
+    stub = Path(module.__file__).with_name(f"{name}.pyi")
+    declared = set(re.findall(r"\w+", stub.read_text("utf-8"))) if stub.exists() else set()
+    own = {k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__}
+    assert {k for k in own if inspect.isroutine(vars(module)[k]) and k[0] != "_"} <= declared
 
 
 @posix

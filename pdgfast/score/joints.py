@@ -18,7 +18,7 @@ from pdgfast.resources import in_bytes, memory_budget, thread_count
 from pdgfast.score.objective import cards_of
 from pdgfast.score.plan import Plan
 
-RUN_WORK = 1 << 27  # additions by one thread between checks for Ctrl-C: some tens of milliseconds
+RUN_WORK = 1 << 25  # additions per thread between checks for Ctrl-C: under 100 MB to read
 RUN_ENTRIES = 1 << 19  # doubles that a run may allocate per thread, unless one joint needs more
 SUM_SLACK = ROW_SLACK + 1e-9  # a joint typed to sum to 0.999 passes, however it rounds
 NATIVE = (np.dtype(np.float64), np.dtype(np.float32))

@@ -16,6 +16,7 @@ import numpy as np
 
 from pdgfast.arrays import Ints, int32
 from pdgfast.errors import TooLargeError
+from pdgfast.resources import memory_budget
 
 Axes: TypeAlias = frozenset[int]
 
@@ -27,6 +28,7 @@ PIECE = 1 << 17  # the fewest worlds of a large joint that get partial sums of t
 PIECE_PER_ENTRY = 8  # keeps the partial sums small beside the joint
 MAX_PIECES = 256  # and so the most threads that share one joint
 MAX_WIDTH = 1 << 30  # the kernel holds positions in 32 bits
+BYTES_PER_ENTRY = 32  # of a marginal: its mass, weight, cost and slope
 
 
 class Plan(NamedTuple):
@@ -69,10 +71,9 @@ def plan_marginals(cards: tuple[int, ...], scopes: tuple[Axes, ...]) -> Plan:
     starts = [0]
     for table in tables:
         starts.append(starts[-1] + size(table))
-    if starts[-1] > MAX_WIDTH:
-        raise TooLargeError(
-            f"the marginals have {starts[-1]:,} entries; the limit is {MAX_WIDTH:,}"
-        )
+    limit = min(MAX_WIDTH, int(memory_budget()) // BYTES_PER_ENTRY)
+    if starts[-1] > limit:
+        raise TooLargeError(f"the marginals have {starts[-1]:,} entries, but only {limit:,} fit")
 
     wanted = list(dict.fromkeys(table & root for table in tables))
     first_row, rows = {}, size(root)

@@ -278,6 +278,9 @@ def test_bad_arguments_are_refused(coin):
         coin.score(NETWORK, -1)
     with pytest.raises(pf.TooLargeError, match="pass fewer joints"):
         coin.score_and_grad(np.broadcast_to(NETWORK, (10**14, 2, 3)))
+    vast = pf.PDG(dict.fromkeys("ABCD", 2048))
+    with pytest.raises(pf.TooLargeError, match="marginals"):
+        vast.conditional_entropy(np.broadcast_to(2.0**-44, [2048] * 4), "A", given=["B", "C"])
 
 
 @pytest.mark.parametrize("shape", [(4000, 4, 16, 16), (1, 128, 128, 256)])
