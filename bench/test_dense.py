@@ -143,16 +143,12 @@ def test_numpy(benchmark, case):
 
 @by_size
 def test_read_and_log(benchmark, case):
-    """The least that any method must do: read each world and take one logarithm, by NumPy's."""
-    flat = workload(case)[1].ravel()
-    out = np.empty(1 << 15)
-
-    def read_and_log():
-        for start in range(0, len(flat), len(out)):
-            part = flat[start : start + len(out)]
-            np.log(part, out=out[: len(part)])
-
-    run(benchmark, SCORE, case, "read and log only", read_and_log)
+    """The limit: one read and one logarithm per world, as in the entropy of one flat joint."""
+    side = math.isqrt(WORLDS)
+    model = pf.PDG({"row": side, "column": side})
+    flat = np.random.default_rng(0).random((side, side))
+    flat /= flat.sum()
+    run(benchmark, SCORE, case, "read and log only", lambda: model.idef(flat, n_threads=1))
 
 
 @by_size

@@ -138,6 +138,8 @@ cdef void fold_blocks(
         for lane in range(min(LANES, stop - first)):
             item, within = (first + lane) // layout.blocks, (first + lane) % layout.blocks
             m = out + (item * pieces + within // piece) * (layout.width + 1)
+            if within % piece == 0:
+                memset(m, 0, (layout.width + 1) * sizeof(double))
             m[layout.width] += xlogx[lane]
             find_entries(layout, within, entries)
             for t in range(layout.n_links):
@@ -301,7 +303,8 @@ cdef class Reader:
     def fold(self, Py_ssize_t first, Py_ssize_t stop, bint entropy, cnp.ndarray partial):
         """Add the blocks from `first` to `stop` to partial[joint, piece]: m, then Σ x log x.
 
-        One thread adds up a piece, in order, so the sums do not depend on the threads.
+        A piece's first block clears its row. One thread adds up a piece, in order, so the sums do
+        not depend on the threads.
         """
         self.check_range(first, stop)
         cdef Py_ssize_t blocks = self.layout.blocks, piece = self.plan.piece, i, start, end

@@ -106,11 +106,9 @@ class Run:
 
     def fold(self, entropy: bool) -> Floats:
         """A row per joint: its marginals, not yet rescaled, and then Σ x log x if asked for."""
-        partial = np.zeros((len(self.array), self._plan.pieces, self._plan.width + 1))
+        partial = np.empty((len(self.array), self._plan.pieces, self._plan.width + 1))
         for first, stop in self.spans():
             self.reader.fold(first, stop, entropy, partial)
-        folded = partial[:, 0]
-        for piece in range(1, self._plan.pieces):
-            folded += partial[:, piece]
+        folded: Floats = partial.sum(axis=1) if self._plan.pieces > 1 else partial[:, 0]
         self.check(folded[:, 0])
-        return np.ascontiguousarray(folded)
+        return folded
