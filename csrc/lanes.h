@@ -34,7 +34,9 @@ PDG_INLINE double pdg_mass_log(double x) {
     return n * 0x1.62e42fefa39efp-1 + s * (low + z2 * (middle + z2 * high));
 }
 
-PDG_INLINE void pdg_row_copy(double *to, const double *x) { PDG_EACH_LANE to[l] = x[l]; }
+/* Adding 0 keeps the copy in full-width registers; GCC's memcpy would go through the stack. */
+PDG_INLINE void pdg_row_copy(double *to, const double *x) { PDG_EACH_LANE to[l] = x[l] + 0.0; }
+
 PDG_INLINE void pdg_row_add(double *to, const double *x) { PDG_EACH_LANE to[l] += x[l]; }
 PDG_INLINE void pdg_row_scale(double *to, const double *x) { PDG_EACH_LANE to[l] *= x[l]; }
 
