@@ -86,6 +86,17 @@ cdef hot find_entries(const Layout* layout, Py_ssize_t block, int* entries) noex
             entries[t] += index * layout.strides[axis * n + t]
 
 
+cdef void read_tile(
+    const Layout* layout, const Batch* batch, Py_ssize_t first, bint entropy, Source* source,
+    double* tile, double* xlogx
+) noexcept nogil:
+    """Fill the tile, and Σ x log x or 0, from the blocks at `source`; then move that on."""
+    load(source, layout.sums.block, tile)
+    locate(layout, batch, first + LANES, source)
+    sum_up(&layout.sums, tile)
+    sum_xlogx(tile, layout.sums.block if entropy else 0, source, xlogx)
+
+
 cdef void score_joints(
     const Layout* layout, const Batch* batch, Py_ssize_t first, Py_ssize_t stop,
     const double* forms, Py_ssize_t n_forms, double kappa, double* tile, double* out
@@ -96,14 +107,9 @@ cdef void score_joints(
     cdef double xlogx[LANES]
     cdef double value[LANES]
     cdef Source source
-    memset(xlogx, 0, sizeof(xlogx))
     locate(layout, batch, first, &source)
     while first < stop:
-        load(&source, block, tile)
-        locate(layout, batch, first + LANES, &source)
-        sum_up(&layout.sums, tile)
-        if kappa != 0:
-            sum_xlogx(tile, block, &source, xlogx)
+        read_tile(layout, batch, first, kappa != 0, &source, tile, xlogx)
         for lane in range(min(LANES, stop - first)):
             out[first + lane] = m[lane]
         for f in range(n_forms):
@@ -120,21 +126,16 @@ cdef void fold_blocks(
     Py_ssize_t piece, bint entropy, double* tile, double* out
 ) noexcept nogil:
     """Add each block's marginals and Σ x log x to the row of `out` for its piece, in order."""
-    cdef Py_ssize_t block = layout.sums.block, pieces = ceil_div(layout.blocks, piece)
+    cdef Py_ssize_t pieces = ceil_div(layout.blocks, piece)
     cdef Py_ssize_t lane, item, t, j, within
     cdef int* entries = <int*>(tile + layout.sums.rows * LANES)
     cdef const double* rows
     cdef double* m
     cdef double xlogx[LANES]
     cdef Source source
-    memset(xlogx, 0, sizeof(xlogx))
     locate(layout, batch, first, &source)
     while first < stop:
-        load(&source, block, tile)
-        locate(layout, batch, first + LANES, &source)
-        sum_up(&layout.sums, tile)
-        if entropy:
-            sum_xlogx(tile, block, &source, xlogx)
+        read_tile(layout, batch, first, entropy, &source, tile, xlogx)
         for lane in range(min(LANES, stop - first)):
             item, within = (first + lane) // layout.blocks, (first + lane) % layout.blocks
             m = out + (item * pieces + within // piece) * (layout.width + 1)

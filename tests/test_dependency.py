@@ -153,8 +153,10 @@ def test_repeated_calls_hold_no_memory():
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
-    before, after = held_after(100), held_after(500)
-    tracemalloc.stop()
+    try:
+        before, after = held_after(100), held_after(500)
+    finally:
+        tracemalloc.stop()
     assert after - before < 20_000
 
 
