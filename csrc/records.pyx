@@ -8,7 +8,8 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, exp
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t
+from libc.stdlib cimport qsort
 from libc.string cimport memset
 
 from buffers cimport buffer_of, doubles, ints
@@ -27,8 +28,8 @@ cdef extern from *:
     ctypedef int* int_row "int *__restrict"
 
 cdef enum:
-    LANES = 16  # records in a group: two vectors or more, which hides the latency of a product
-    TASK_WORK = 1 << 18  # vector operations in a task: a few hundred microseconds
+    LANES = 32  # records in a group; GCC unrolls a loop of 16 before it can vectorise it
+    TASK_WORK = 1 << 17  # operations on a group that make a task: a few hundred microseconds
     ROUND = 64  # tasks for each thread between two looks for Ctrl-C
     ROUND_COUNTS = 1 << 20  # partial counts that each thread may hold in a round
     LINE = 64  # bytes in a cache line
@@ -100,7 +101,9 @@ cdef struct Job:
     Py_ssize_t n_rows
     uint8_t* left
     const int* is_target
-    int n_targets
+    int n_targets, n_read, n_families
+    int* read  # the variables that are not dropped
+    int* families  # in a network, their tables, children first
     # Its tasks.
     Py_ssize_t scratch_size
     char* scratch
@@ -122,34 +125,78 @@ cdef inline int find_rows(
     return n
 
 
-cdef inline int load_cells(
-    const Job* job, const Py_ssize_t* rows, int v, int_row cells, int width
-) noexcept nogil:
-    """One variable's cells, and whether any is out of range. Such a cell reads as missing."""
-    cdef const char* column = job.cells + v * job.variable_stride
-    cdef Py_ssize_t stride = job.record_stride, l
-    cdef unsigned int card = job.scopes.cards[v]
+cdef inline bint are_neighbours(const Py_ssize_t* rows) noexcept nogil:
+    """Whether a group's rows, which ascend, follow one another."""
+    return rows[LANES - 1] - rows[0] == LANES - 1 and rows[LANES - 1] > rows[LANES - 2]
+
+
+cdef inline int read_cell(const char* at, int size) noexcept nogil:
     cdef int64_t wide
-    cdef int wrong = 0, outside
+    if size < 8:
+        return (<int8_t*>at)[0] if size == 1 else (<int16_t*>at)[0] if size == 2 else (<int*>at)[0]
+    wide = (<int64_t*>at)[0]
+    return <int>wide if wide == <int>wide else -2
+
+
+cdef inline void copy_cells(
+    const Job* job, const Py_ssize_t* rows, int_row cells, int size, int width
+) noexcept nogil:
+    cdef Py_ssize_t step = job.record_stride, stride = job.variable_stride, k, l, v
+    cdef const char* at
+    cdef const char* four[4]
+    if width == 1 or (step == size and are_neighbours(rows)):
+        for k in range(job.n_read):
+            v = job.read[k]
+            at = job.cells + rows[0] * step + v * stride
+            for l in range(width):
+                cells[v * width + l] = read_cell(at + l * size, size)
+        return
+    for l in range(0, LANES, 4):
+        for k in range(4):
+            four[k] = job.cells + rows[l + k] * step
+        for k in range(job.n_read):
+            v = job.read[k]
+            cells[v * width + l] = read_cell(four[0] + v * stride, size)
+            cells[v * width + l + 1] = read_cell(four[1] + v * stride, size)
+            cells[v * width + l + 2] = read_cell(four[2] + v * stride, size)
+            cells[v * width + l + 3] = read_cell(four[3] + v * stride, size)
+
+
+cdef inline bint load_group(
+    const Job* job, const Py_ssize_t* rows, int_row cells, int_row live, int width
+) noexcept nogil:
+    """The records' cells, and the lanes in which each variable matters.
+
+    Returns whether a cell is out of range. Such a cell reads as missing.
+    """
+    cdef int wrong[LANES]
+    cdef int outside, always, k, v
+    cdef unsigned int card
+    cdef Py_ssize_t l, at
     if job.cell_size == 1:
-        for l in range(width):
-            cells[l] = (<const int8_t*>(column + rows[l] * stride))[0]
+        copy_cells(job, rows, cells, 1, width)
     elif job.cell_size == 2:
-        for l in range(width):
-            cells[l] = (<const int16_t*>(column + rows[l] * stride))[0]
+        copy_cells(job, rows, cells, 2, width)
     elif job.cell_size == 4:
-        for l in range(width):
-            cells[l] = (<const int32_t*>(column + rows[l] * stride))[0]
+        copy_cells(job, rows, cells, 4, width)
     else:
+        copy_cells(job, rows, cells, 8, width)
+    memset(wrong, 0, sizeof(wrong))
+    for k in range(job.n_read):
+        v = job.read[k]
+        at, card = <Py_ssize_t>v * width, job.scopes.cards[v]
+        always = not job.network or job.is_target[v] or job.soft[v] != NULL
         for l in range(width):
-            wide = (<const int64_t*>(column + rows[l] * stride))[0]
-            cells[l] = <int>wide
-            wrong |= wide != <int>wide
+            outside = <unsigned int>cells[at + l] + 1 > card
+            wrong[l] |= outside
+            cells[at + l] |= -outside
+            live[at + l] = always | (cells[at + l] >= 0)
+    for k in range(job.n_families):
+        mark_ancestors(job, job.families[k], live, width)
+    outside = 0
     for l in range(width):
-        outside = <unsigned int>cells[l] + 1 > card
-        wrong |= outside
-        cells[l] = -1 if outside else cells[l]
-    return wrong
+        outside |= wrong[l]
+    return outside
 
 
 cdef inline void mark_ancestors(const Job* job, int j, int* live, int width) noexcept nogil:
@@ -166,8 +213,11 @@ cdef inline void mark_ancestors(const Job* job, int j, int* live, int width) noe
             parent[l] |= child[l]
 
 
-cdef inline bint always_matters(const Job* job, int v) noexcept nogil:
-    return not job.network or job.is_target[v] or job.soft[v] != NULL
+cdef inline void transpose(row out, row scores, int card) noexcept nogil:
+    cdef Py_ssize_t e, l
+    for l in range(LANES):
+        for e in range(card):
+            out[l * card + e] = scores[e * LANES + l]
 
 
 cdef inline void write_proba(
@@ -195,13 +245,23 @@ cdef inline void write_proba(
     for e in range(card):
         for l in range(width):
             scores[e * width + l] = scores[e * width + l] / total[l] if total[l] > 0 else NAN
-    for e in range(card):
-        out = job.proba[v] + e
-        for l in range(n):
-            out[rows[l] * card] = scores[e * width + l]
+    if n == LANES and 2 <= card <= 4 and are_neighbours(rows):
+        out = job.proba[v] + rows[0] * card
+        if card == 2:
+            transpose(out, scores, 2)
+        elif card == 3:
+            transpose(out, scores, 3)
+        else:
+            transpose(out, scores, 4)
+        return
+    for l in range(n):
+        out = job.proba[v] + rows[l] * card
+        for e in range(card):
+            out[e] = scores[e * width + l]
 
 
 include "records_lookup.pxi"
+include "records_plan.pxi"
 include "records_sweep.pxi"
 
 
@@ -256,7 +316,7 @@ cdef class Batch:
             pointers[v] = doubles(array, self.job.n_records * scopes.cards[v])
         return pointers
 
-    cdef object start(self, Job* job, Arena arena, rows, targets):
+    cdef object start(self, Job* job, Arena arena, rows, targets, const int* roles):
         """Fill in a call's own copy of the job. Returns the array behind `left`."""
         cdef int* is_target = arena.ints(self.job.scopes.n_variables, 0)
         cdef Py_ssize_t i
@@ -266,13 +326,22 @@ cdef class Batch:
         if rows is not None:
             job.rows = <Py_ssize_t*>buffer_of(rows, cnp.NPY_INTP, job.n_rows)
             for i in range(job.n_rows):
-                if not 0 <= job.rows[i] < job.n_records:
-                    raise ValueError("no such record")
+                if not (job.rows[i - 1] if i else -1) < job.rows[i] < job.n_records:
+                    raise ValueError("rows must ascend within the records")
         for v in targets:
             if not 0 <= v < job.scopes.n_variables or job.proba[v] == NULL:
                 raise ValueError("a target has no output")
             is_target[v] = True
         job.is_target, job.n_targets = is_target, len(targets)
+        job.read = arena.ints(job.scopes.n_variables, 0)
+        job.families = arena.ints(job.scopes.n_tables, 0)
+        for v in range(job.scopes.n_variables):
+            job.read[job.n_read] = v
+            job.n_read += roles == NULL or roles[v] != DROPPED
+        for i in range(job.scopes.n_tables * job.network - 1, -1, -1):
+            v = job.scopes.members[job.scopes.starts[i]]
+            job.families[job.n_families] = <int>i
+            job.n_families += roles == NULL or roles[v] != DROPPED
         left = np.zeros(job.n_rows, np.bool_)
         job.left = <uint8_t*>cnp.PyArray_DATA(left)
         return left
@@ -286,7 +355,7 @@ cdef class Batch:
         cdef Arena arena = Arena()
         cdef Job job
         cdef Survey survey
-        left = self.start(&job, arena, rows, targets)
+        left = self.start(&job, arena, rows, targets, NULL)
         plan_survey(&survey, &job, arena, look_up)
         scratch = run_tasks(&job, survey_task, survey.work, LANES, n_threads, True)
         roles = np.empty(job.scopes.n_variables, np.int32)
@@ -294,22 +363,32 @@ cdef class Batch:
             return None
         return left, roles
 
-    def sweep(self, EliminationTree tree not None, roles, rows, targets, bint narrow, int n_threads):
+    def sweep(self, EliminationTree tree not None, roles, rows, targets, bint narrow, threads_for):
         """Answer `rows` on `tree`, cut down to the roles that `survey` gave them.
 
-        The tree must be that of the factors, less any that are dropped. `narrow` takes one
-        record at a time, in less memory.
+        The tree must be that of the factors, less any that are dropped. `narrow` takes one record
+        at a time, in less memory. `threads_for(bytes)` is told what one thread needs, before that
+        is allocated, and gives the number of threads.
         """
         cdef Arena arena = Arena()
+        cdef Planner planner = Planner()
         cdef Job job
         cdef Sweep sweep
-        left = self.start(&job, arena, rows, targets)
-        if tree.scopes.n_variables != job.scopes.n_variables or (
-            tree.scopes.n_tables != job.scopes.n_tables
-        ):
+        cdef int n_variables = self.job.scopes.n_variables, k
+        left = self.start(&job, arena, rows, targets, ints(roles, n_variables))
+        if (tree.scopes.n_variables, tree.scopes.n_tables) != (n_variables, job.scopes.n_tables):
             raise ValueError("the tree is that of other tables")
-        plan_sweep(&sweep, &job, arena, self.factors, tree.wired(),
-                   ints(roles, job.scopes.n_variables), 1 if narrow else LANES)
+        memset(&sweep, 0, sizeof(Sweep))
+        sweep.width, sweep.roles = 1 if narrow else LANES, ints(roles, n_variables)
+        sweep.tables, sweep.log_scale = self.factors.linear, self.factors.log_scale
+        sweep.floor, sweep.work = least_safe(&job, self.factors, sweep.roles), 1 + 8. * n_variables
+        planner.plan(&sweep, &job, tree)
+        job.plan, job.scratch_size = &sweep, 8 * sweep.width * (sweep.n_rows + n_variables)
+        cdef int n_threads = threads_for(planner.index_bytes + job.scratch_size)
+        if planner.index_bytes == INFINITY:
+            raise MemoryError("the messages have more than 2^31 entries")
+        for k in range(sweep.n_steps):
+            planner.wire(sweep.steps + k)
         run_tasks(&job, sweep_task, sweep.work, sweep.width, n_threads, False)
         if left.any():
             rows = np.flatnonzero(left) if rows is None else rows[left]

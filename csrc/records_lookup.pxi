@@ -126,16 +126,9 @@ cdef inline void survey_group(
     cdef Py_ssize_t size = job.scopes.n_variables * <Py_ssize_t>LANES, v, l, i
     cdef Py_ssize_t rows[LANES]
     cdef int left[LANES]
-    cdef int n = find_rows(job, first, rows, LANES), n_left = 0, always, j
-    for v in range(job.scopes.n_variables):
-        if load_cells(job, rows, v, cells + v * LANES, LANES):
-            seen[0] |= WRONG
-        always = always_matters(job, v)
-        for l in range(LANES):
-            live[v * LANES + l] = always | (cells[v * LANES + l] >= 0)
-    if job.network:
-        for j in range(job.scopes.n_tables - 1, -1, -1):
-            mark_ancestors(job, j, live, LANES)
+    cdef int n = find_rows(job, first, rows, LANES), n_left = 0
+    if load_group(job, rows, cells, live, LANES):
+        seen[0] |= WRONG
     for l in range(LANES):
         left[l] = not survey.look_up
     for v in range(job.scopes.n_variables):

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ class Batch:
         rows: NDArray[Any] | None,
         targets: Sequence[int],
         narrow: bool,
-        n_threads: int,
+        threads_for: Callable[[float], int],
     ) -> None: ...
 
 def sliced_size(tree: EliminationTree, roles: Ints) -> tuple[float, list[int]]: ...

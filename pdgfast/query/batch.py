@@ -25,12 +25,12 @@ from pdgfast.plan.budget import check_fits
 from pdgfast.resources import memory_budget, thread_count
 
 DROPPED, CLAMPED, FREE = range(3)  # the roles that the kernel gives to variables
-SHARED_ENTRIES = 1 << 19  # past this, a sweep costs a record more than a plan of its own
+SHARED_ENTRIES = 1 << 18  # past this, a sweep costs a record more than a plan of its own
 ONE_TREE_ENTRIES = 1 << 26  # past this, a cut of the whole tree is far wider than a new tree
 EFFORT = 1000  # of the search for the one tree, which many records will use
 SPLIT_GROWTH = 4  # how far targets may widen a record's tree before they are taken in halves
-BYTES_PER_ENTRY = 24  # of a clique, for one record: its inputs' indices, a message, a derivative
-BYTES_PER_SHARED_ENTRY = 160  # the same for a group of records
+LEAST_BYTES = 4  # per clique entry: a tree that fails this is not even planned
+ALWAYS_FITS = 1 << 20  # bytes too few to be worth a look at the budget
 PATTERN_CELLS = 1 << 24  # cells sorted by pattern at a time
 
 
@@ -145,14 +145,15 @@ class Tables:
         targets: Sequence[int],
         n_threads: int,
     ) -> None:
-        narrow = entries > SHARED_ENTRIES
-        size = entries * (BYTES_PER_ENTRY if narrow else BYTES_PER_SHARED_ENTRY)
-        if narrow:
-            names = list(self.variables)
-            job = f"summing out the missing cells of row {0 if rows is None else rows[0]}"
-            check_fits(job, size, [names[v] for v in widest], self.variables, self.max_memory)
-        n_threads = max(1, min(n_threads, int(memory_budget() / max(size, 1))))
-        batch.sweep(tree, roles, rows, targets, narrow, n_threads)
+        def threads_for(size: float) -> int:
+            if size > ALWAYS_FITS:
+                names = list(self.variables)
+                job = f"summing out the missing cells of row {0 if rows is None else rows[0]}"
+                check_fits(job, size, [names[v] for v in widest], self.variables, self.max_memory)
+            return int(max(1, min(n_threads, (self.max_memory or memory_budget()) / size)))
+
+        threads_for(1 + LEAST_BYTES * entries)
+        batch.sweep(tree, roles, rows, targets, entries > SHARED_ENTRIES, threads_for)
 
 
 def _by_pattern(records: Positions, rows: Positions) -> Iterator[Positions]:

@@ -1,0 +1,349 @@
+# Sum-product for a group of records, written out as a list of steps. With λ the indicator of a
+# record's cell, each node of the tree sends
+#
+#   m(s) = Σ_e λ(e) Π_j input_j(e, s)        inputs: soft evidence, tables, children's messages
+#
+# and the product of the roots' messages is Z. The inputs join the product one at a time, smallest
+# first, so nearly every step is out = Σ a·b. So is its derivative, ∂a = Σ ∂out·b, which gives
+#
+#   ∂Z/∂λ(e) = P(the variable is e, and the record's other cells)
+#   table(i) ∂Z/∂table(i) / Z = the expected count of entry i
+#
+# In a network, a variable that does not matter to a record is held in state 0 and its table reads
+# 1. That, and an observed cell, only add exact zeros and multiply by exact ones. So cutting such a
+# variable out of the tree, where the whole batch allows it, changes no bit of a result, provided
+# that the order of the products and their other axes are those of the whole tree.
+
+cdef enum:
+    ONES = 0  # the row that holds ones
+    MAX_AXES = 32  # of a clique
+    CANDIDATES = 8  # inputs that are weighed for the next place in a product
+    HOLES = 32  # freed runs of rows that are remembered
+
+cdef enum Kind:
+    UNIT, EVIDENCE, SOFT, TABLE, SLICE, PRODUCT  # of a tensor, and of the step that fills it
+    SEED, PROBA, COUNT  # the other steps
+
+
+cdef struct Tensor:
+    # Numbers that lie in rows, one lane per record. A TABLE is read where it is, and a SLICE is
+    # the part of a table that each record's clamped cells select.
+    Kind kind
+    int source  # the variable or the table
+    int n_axes, size
+    const int* axes  # in C order; only free variables take room
+    int at, derivative_at
+    bint wanted  # its derivative
+    Tensor* a  # a PRODUCT is Σ a·b, and only b may be a TABLE
+    Tensor* b
+    const int* joint  # the axes of a·b
+    int n_joint
+
+
+cdef struct Operand:
+    const Tensor* tensor
+    int at
+    int* outer  # the entry for output s and term t is outer[s] + inner[t]
+    int* inner
+
+
+cdef struct Step:
+    Kind kind
+    const Tensor* tensor  # for a PRODUCT, the one whose joint axes are run through
+    int n_terms
+    Operand out, a, b
+
+
+cdef struct Sweep:
+    int width, n_steps
+    bint logs
+    Step* steps
+    Py_ssize_t n_rows
+    int z_at
+    const int* roles
+    const double* tables
+    double log_scale, floor, work
+
+
+@cython.final
+cdef class Planner:
+    """Writes the steps of a sweep, and then their indices."""
+
+    cdef Arena arena
+    cdef const Job* job
+    cdef const Tree* tree
+    cdef Sweep* sweep
+    cdef const int* whole_cards
+    cdef int* cards  # 1 for a variable that is not free
+    cdef int* marks  # per variable, and all zero between uses
+    cdef Tensor* tensors  # each after those that it is made from
+    cdef Tensor** messages
+    cdef Tensor unit
+    cdef int n_tensors, n_holes
+    cdef int hole_at[HOLES]
+    cdef int hole_size[HOLES]
+    cdef double index_bytes
+
+    cdef int plan(self, Sweep* sweep, const Job* job, EliminationTree tree) except -1:
+        cdef int n_variables = job.scopes.n_variables, n, v
+        cdef Py_ssize_t room = 6 * <Py_ssize_t>n_variables + 2 * job.scopes.n_tables + 2
+        self.arena, self.job, self.sweep, self.tree = Arena(), job, sweep, tree.wired()
+        self.whole_cards = tree.scopes.cards
+        self.cards, self.marks = self.arena.ints(n_variables, 1), self.arena.ints(n_variables, 0)
+        for v in range(n_variables):
+            if sweep.roles[v] == FREE:
+                self.cards[v] = job.scopes.cards[v]
+        self.tensors = <Tensor*>self.arena.take(room, sizeof(Tensor))
+        self.messages = <Tensor**>self.arena.take(n_variables, sizeof(Tensor*))
+        self.unit.size = sweep.n_rows = 1
+        cdef Tensor* z = &self.unit
+        for n in range(self.tree.n_nodes):
+            self.messages[n] = self.message(self.tree.nodes + n)
+            if self.tree.nodes[n].parent < 0 and self.messages[n].kind != UNIT:
+                z = self.product(z, self.messages[n], NULL, 0, 0)
+        sweep.steps = <Step*>self.arena.take(3 * self.n_tensors + 1, sizeof(Step))
+        self.forward()
+        sweep.z_at = z.at
+        return self.backward(z)
+
+    cdef Tensor* new(self, Kind kind, int source, const int* axes, int n_axes) noexcept:
+        cdef Tensor* t = self.tensors + self.n_tensors
+        cdef int i
+        self.n_tensors += 1
+        t.kind, t.source, t.axes, t.n_axes, t.size = kind, source, axes, n_axes, 1
+        for i in range(n_axes):
+            t.size *= self.cards[axes[i]]
+        return t
+
+    cdef Tensor* product(
+        self, Tensor* a, Tensor* b, const int* joint, int n_joint, int n_summed
+    ) noexcept:
+        """a·b, summed over the first `n_summed` of its axes."""
+        cdef Tensor* t = self.new(PRODUCT, 0, joint + n_summed, n_joint - n_summed)
+        t.a, t.b, t.joint, t.n_joint, t.wanted = a, b, joint, n_joint, a.wanted or b.wanted
+        return t
+
+    cdef Tensor* table(self, int j) noexcept:
+        cdef const Scopes* scopes = self.job.scopes
+        cdef const int* axes = scopes.members + scopes.starts[j]
+        if self.job.network and self.sweep.roles[axes[0]] == DROPPED:
+            return &self.unit
+        cdef Tensor* t = self.new(TABLE, j, axes, scopes.starts[j + 1] - scopes.starts[j])
+        if t.size < self.job.table_at[j + 1] - self.job.table_at[j]:
+            t.kind = SLICE
+        t.wanted = self.job.counts != NULL
+        return t
+
+    cdef unsigned int link_axes(self, const Node* node, int k) noexcept:
+        """The members of the node that its link k has, as bits. `marks` holds each one's bit."""
+        cdef const Scopes* scopes = self.job.scopes
+        cdef int source = node.links[k].source, i
+        cdef unsigned int bits = 0
+        if k < node.n_tables:
+            for i in range(scopes.starts[source], scopes.starts[source + 1]):
+                bits |= self.marks[scopes.members[i]]
+        else:
+            for i in range(1, self.tree.nodes[source].n_members):
+                bits |= self.marks[self.tree.nodes[source].members[i]]
+        return bits
+
+    cdef Tensor* message(self, const Node* node) except NULL:
+        cdef int v = node.members[0], i, k, n_joint, size
+        cdef unsigned int bits = 1
+        cdef int* joint
+        cdef Input* inputs = <Input*>self.arena.take(node.n_links, sizeof(Input))
+        cdef Tensor* running = &self.unit
+        cdef Tensor* other
+        for i in range(node.n_members):
+            self.marks[node.members[i]] = 1 << i
+        for k in range(node.n_links):
+            inputs[k] = Input(node.links[k].size, k, self.link_axes(node, k))
+        for i in range(node.n_members):
+            self.marks[node.members[i]] = 0
+        qsort(inputs, node.n_links, sizeof(Input), compare_inputs)
+        if self.sweep.roles[v] == FREE:
+            running = self.new(EVIDENCE, v, node.members, 1)
+            running.wanted = self.job.is_target[v]
+        if self.job.soft[v] != NULL:
+            running = self.product(running, self.new(SOFT, v, node.members, 1), node.members, 1, 0)
+        for k in range(max(node.n_links, 1)):
+            other = &self.unit
+            if node.n_links:
+                choose_input(inputs + k, node.n_links - k, bits, node.members, self.whole_cards)
+                bits |= inputs[k].axes
+                i = node.links[inputs[k].link].source
+                other = self.table(i) if inputs[k].link < node.n_tables else self.messages[i]
+            if running.kind == UNIT and other.kind == UNIT:
+                continue
+            if k >= node.n_links - 1:
+                return self.product(running, other, node.members, node.n_members, 1)
+            joint, n_joint, size = self.arena.ints(node.n_members, 0), 0, 1
+            for i in range(node.n_members):
+                if bits >> i & 1:
+                    joint[n_joint] = node.members[i]
+                    n_joint, size = n_joint + 1, size * self.cards[node.members[i]]
+            if other.kind != UNIT or size > running.size:
+                running = self.product(running, other, joint, n_joint, 0)
+        return running
+
+    cdef int take(self, int size) except -1:
+        """Rows, from the smallest hole that is large enough: used rows are still in the cache."""
+        cdef int best = -1, i
+        for i in range(self.n_holes):
+            if size <= self.hole_size[i] and (best < 0 or self.hole_size[i] <= self.hole_size[best]):
+                best = i
+        if best >= 0:
+            self.hole_size[best] -= size
+            return self.hole_at[best] + self.hole_size[best]
+        self.sweep.n_rows += size
+        if self.sweep.n_rows >> 31:
+            self.index_bytes = INFINITY
+            return 0
+        return <int>(self.sweep.n_rows - size)
+
+    cdef void release(self, int at, int size) noexcept:
+        cdef int i, kept = 0
+        for i in range(self.n_holes):
+            if self.hole_at[i] + <Py_ssize_t>self.hole_size[i] == at:
+                at, size = self.hole_at[i], size + self.hole_size[i]
+            elif self.hole_at[i] == at + <Py_ssize_t>size:
+                size += self.hole_size[i]
+            elif self.hole_size[i]:
+                self.hole_at[kept], self.hole_size[kept] = self.hole_at[i], self.hole_size[i]
+                kept += 1
+        self.n_holes = min(kept + 1, HOLES)
+        self.hole_at[self.n_holes - 1], self.hole_size[self.n_holes - 1] = at, size
+
+    cdef void done_with(self, const Tensor* t) noexcept:
+        if t.kind != UNIT and t.kind != TABLE:
+            self.release(t.at, t.size)
+
+    cdef Step* add(self, Kind kind, const Tensor* t, int at) noexcept:
+        cdef Step* step = self.sweep.steps + self.sweep.n_steps
+        self.sweep.n_steps += 1
+        step.kind, step.tensor, step.out.tensor, step.out.at = kind, t, t, at
+        self.sweep.work += 8 + (1 if kind == PRODUCT else 4.) * t.size
+        self.index_bytes += 12. * t.size
+        return step
+
+    cdef void contract(
+        self, const Tensor* over, const Tensor* out, int out_at, const Tensor* a, int a_at,
+        const Tensor* b,
+    ) noexcept:
+        cdef Step* step = self.add(PRODUCT, out, out_at)
+        cdef int entries = 1, i
+        for i in range(over.n_joint):
+            entries *= self.cards[over.joint[i]]
+        step.tensor, step.n_terms = over, entries // out.size
+        step.a.tensor, step.a.at, step.b.tensor, step.b.at = a, a_at, b, b.at
+        self.sweep.work += 2. * entries
+        self.index_bytes += 8. * step.n_terms
+
+    cdef int forward(self) except -1:
+        """An operand is kept only if the derivative of the other one needs it."""
+        cdef Tensor* t
+        cdef int i
+        for i in range(self.n_tensors):
+            t = self.tensors + i
+            if t.kind != TABLE:
+                t.at = self.take(t.size)
+            if t.kind == PRODUCT:
+                self.contract(t, t, t.at, t.a, t.a.at, t.b)
+                if not t.b.wanted:
+                    self.done_with(t.a)
+                if not t.a.wanted:
+                    self.done_with(t.b)
+            elif t.kind != TABLE:
+                self.add(t.kind, t, t.at)
+        return 0
+
+    cdef int backward(self, Tensor* z) except -1:
+        cdef Tensor* t
+        cdef int i
+        if not z.wanted:
+            return 0
+        z.derivative_at = self.take(1)
+        self.add(SEED, z, z.derivative_at)
+        for i in range(self.n_tensors - 1, -1, -1):
+            t = self.tensors + i
+            if not t.wanted:
+                continue
+            if t.kind != PRODUCT:
+                self.add(PROBA if t.kind == EVIDENCE else COUNT, t, t.derivative_at)
+            elif t.b.wanted:
+                t.b.derivative_at = self.take(t.b.size)
+                self.contract(t, t.b, t.b.derivative_at, t, t.derivative_at, t.a)
+                self.done_with(t.a)
+            if t.kind == PRODUCT and t.a.wanted:
+                t.a.derivative_at = self.take(t.a.size)
+                self.contract(t, t.a, t.a.derivative_at, t, t.derivative_at, t.b)
+                self.done_with(t.b)
+            self.release(t.derivative_at, t.size)
+        return 0
+
+    cdef int* place(
+        self, const Tensor* t, const int* cards, const int* axes, int n_axes, int size
+    ) except NULL:
+        """Where each state of `axes` lies in `t`, whose variables take the room in `cards`."""
+        cdef int* offsets = self.arena.ints(size, 0)
+        cdef int stride = 1, i
+        for i in range(t.n_axes - 1, -1, -1):
+            self.marks[t.axes[i]] = stride
+            stride *= cards[t.axes[i]]
+        place_axes(offsets, axes, n_axes, self.cards, self.marks)
+        for i in range(t.n_axes):
+            self.marks[t.axes[i]] = 0
+        return offsets
+
+    cdef int wire(self, Step* step) except -1:
+        cdef const Tensor* out = step.out.tensor
+        cdef int summed[MAX_AXES]
+        cdef int n_summed = 0, i, v
+        if step.kind == PRODUCT:
+            for i in range(out.n_axes):
+                self.marks[out.axes[i]] = 1
+            for i in range(step.tensor.n_joint):
+                v = step.tensor.joint[i]
+                if not self.marks[v]:
+                    summed[n_summed] = v
+                    n_summed += 1
+            for i in range(out.n_axes):
+                self.marks[out.axes[i]] = 0
+            step.a.outer = self.place(step.a.tensor, self.cards, out.axes, out.n_axes, out.size)
+            step.b.outer = self.place(step.b.tensor, self.cards, out.axes, out.n_axes, out.size)
+            step.a.inner = self.place(step.a.tensor, self.cards, summed, n_summed, step.n_terms)
+            step.b.inner = self.place(step.b.tensor, self.cards, summed, n_summed, step.n_terms)
+        elif out.kind == SLICE:
+            step.out.outer = self.place(out, self.job.scopes.cards, out.axes, out.n_axes, out.size)
+        return 0
+
+
+cdef struct Input:
+    int size, link
+    unsigned int axes  # one bit per member of the node
+
+
+cdef int compare_inputs(const void* first, const void* second) noexcept nogil:
+    cdef const Input* a = <const Input*>first
+    cdef const Input* b = <const Input*>second
+    return a.size - b.size if a.size != b.size else a.link - b.link
+
+
+cdef void choose_input(
+    Input* inputs, int n, unsigned int axes, const int* members, const int* cards
+) noexcept:
+    """Move to the front the input that widens a product over `axes` least."""
+    cdef int best = 0, least = 0, k, i, growth
+    cdef unsigned int new
+    cdef Input chosen
+    for k in range(min(n, CANDIDATES)):
+        new, growth, i = inputs[k].axes & ~axes, 1, 0
+        while new >> i:
+            growth *= cards[members[i]] if new >> i & 1 else 1
+            i += 1
+        if k == 0 or growth < least:
+            best, least = k, growth
+    chosen = inputs[best]
+    for k in range(best, 0, -1):
+        inputs[k] = inputs[k - 1]
+    inputs[0] = chosen
