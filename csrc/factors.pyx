@@ -188,7 +188,8 @@ cdef class Factors:
                 if observed[v] >= 0:
                     continue
                 if number[v] < 0:
-                    number[v], variables[n_variables], cards[n_variables] = n_variables, v, s.cards[v]
+                    number[v] = n_variables
+                    variables[n_variables], cards[n_variables] = v, s.cards[v]
                     n_variables += 1
                 members[n_members] = number[v]
                 n_members += 1

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from enum import IntEnum
 
+from pdgfast.display import printable
 from pdgfast.io import split_suffix
 from pdgfast.model import union
 from pdgfast.model.names import first_repeat, free_name
@@ -21,13 +22,6 @@ class Exit(IntEnum):
     FELL_SHORT = 3
     INTERRUPTED = 130  # as a shell reports SIGINT
     BROKEN_PIPE = 141  # and SIGPIPE
-
-
-def printable(text: str) -> str:
-    """`text` with control characters escaped, so that a name cannot drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def warn(message: str) -> None:

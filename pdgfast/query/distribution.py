@@ -125,7 +125,7 @@ class Distribution:
         *,
         n_threads: int | None = None,
     ) -> dict[str, str]:
-        """The most probable joint state of all variables, or of `variables` with the rest summed."""
+        """The likeliest state of all variables, or of `variables` with the rest summed out."""
         names = self._or_all(variables)
         positions = self._positions(names)
         world = self._ask(Posterior.best, evidence, positions, n_threads)[positions].tolist()

@@ -96,8 +96,8 @@ class Posterior:
             logs, constant = self.planner.factors.sliced_tables(part.choice, self.states)
         else:
             (cards, starts, members), logs = self._project(part, False, n_threads)
-            kept, members = np.unique(members, return_inverse=True)
-            scopes = Scopes(cards[kept], starts, int32(members))
+            kept, renumbered = np.unique(members, return_inverse=True)
+            scopes = Scopes(cards[kept], starts, int32(renumbered))
             part, constant = Part(b"", kept, scopes, EliminationTree(scopes), 0), 0.0
         self.planner.check(part, PASS_BYTES)
         log_z, masses = calibrate(part.tree, logs, n_threads)

@@ -1,0 +1,111 @@
+"""`pdgfast query`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from pdgfast.cli.common import Exit, load_models
+from pdgfast.cli.output import by_state, print_json, print_marginals, print_table
+from pdgfast.cli.solving import add_solver, solve
+from pdgfast.display import number
+from pdgfast.errors import ConvergenceError, FormatError, InputError
+from pdgfast.io import read_evidence, split_suffix
+from pdgfast.io.files import read_bytes
+from pdgfast.model import Variables
+from pdgfast.model.names import chosen, state_positions, unknown
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_solver(parser)
+    add = parser.add_argument
+    add("--target", action="append", metavar="V", help="a variable to show (default: all)")
+    add("--evidence", action="append", default=[], metavar="V=state", help="condition on this")
+    add(
+        "--evidence-file",
+        action="append",
+        default=[],
+        metavar="F",
+        help="a UAI evidence file, or a .json object from variable to state",
+    )
+    add("--map", action="store_true", help="the most probable joint state of the targets")
+    add("--log-evidence", action="store_true", help="also the log probability of the evidence")
+    add("--log-partition", action="store_true", help="also log Z of the tables, under the evidence")
+    add("--json", action="store_true", help="print JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    model = load_models(args.models)
+    variables, threads = model.variables, args.threads
+    targets = args.target and chosen(dict.fromkeys(args.target), variables)
+    pairs = [pair for path in args.evidence_file for pair in _read_pairs(path)]
+    evidence = _merged(variables, pairs + [_split(text, variables) for text in args.evidence])
+    solution = solve(model, args)
+    if solution.status == "stopped":
+        raise ConvergenceError("the solve reached its time limit before it converged")
+
+    result: dict[str, Any] = {"gamma": solution.gamma, "evidence": evidence}
+    if args.map:
+        result["map"] = solution.map(evidence, targets, n_threads=threads)
+    if args.json or not args.map:
+        vectors = solution.marginals(targets, evidence, n_threads=threads)
+        result["marginals"] = by_state(variables, vectors)
+    logs = {}
+    if args.log_evidence:
+        logs["log_evidence"] = solution.log_evidence(evidence, n_threads=threads)
+    if args.log_partition:
+        logs["log_partition"] = model.log_partition(evidence, n_threads=threads)
+
+    if args.json:
+        print_json(result | logs)
+        return Exit.OK
+    if args.map:
+        print_table(result["map"].items())
+    else:
+        print_marginals(result["marginals"])
+    print_table([(key, number(value, 10)) for key, value in logs.items()], "In nats")
+    return Exit.OK
+
+
+def _split(text: str, variables: Variables) -> tuple[str, str]:
+    """`V=state`, where both the name and the state may hold `=` themselves."""
+    cuts = [(text[:i], text[i + 1 :]) for i, c in enumerate(text) if c == "="]
+    if not cuts:
+        raise InputError(f"--evidence takes V=state, not {text!r}")
+    named = [cut for cut in cuts if cut[0] in variables]
+    named = named or [(v.strip(), state) for v, state in cuts if v.strip() in variables]
+    if not named:
+        raise unknown("variable", cuts[0][0], variables, "--evidence")
+    exact = [(v, state) for v, state in named if state in variables[v]]
+    if len(exact) > 1:
+        raise InputError(f"--evidence {text!r} has two readings; use a .json --evidence-file")
+    return (exact or named)[0]
+
+
+def _read_pairs(path: str) -> Iterable[tuple[str, object]]:
+    if split_suffix(path)[1] != "json":
+        samples = read_evidence(path)
+        if len(samples) > 1:
+            raise InputError(f"{path} holds {len(samples)} samples, and a query takes one")
+        return samples[0].items() if samples else ()
+    import json
+
+    data = read_bytes(path)
+    try:
+        pairs = json.loads(data, object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path}: not valid JSON ({error})") from None
+    if not isinstance(pairs, tuple):
+        raise FormatError(f"{path}: expected an object from variable to state")
+    return pairs
+
+
+def _merged(variables: Variables, pairs: Iterable[tuple[str, object]]) -> dict[str, str]:
+    evidence: dict[str, str] = {}
+    for name, value in pairs:
+        position = state_positions(variables, {name: value})[name]
+        state = variables[name][position]
+        if evidence.setdefault(name, state) != state:
+            raise InputError(f"the evidence gives {name!r} both {evidence[name]!r} and {state!r}")
+    return evidence

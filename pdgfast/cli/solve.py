@@ -1,0 +1,175 @@
+"""`pdgfast solve`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+from collections.abc import Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from pdgfast.cli.common import Exit, load_models, warn
+from pdgfast.cli.output import by_state, print_json, print_marginals, print_table
+from pdgfast.cli.solving import add_solver, solve
+from pdgfast.display import counted, number, signature
+from pdgfast.errors import ConvergenceError, InputError, TooLargeError
+from pdgfast.io import FORMATS, split_suffix
+from pdgfast.model.edge import checked_weight
+from pdgfast.pdg import PDG
+from pdgfast.plot import report
+from pdgfast.plot.findings import NEGLIGIBLE, culprits, disputed_first
+
+if TYPE_CHECKING:
+    from pdgfast.solution import Solution
+
+N_EDGES = 10  # lines of the summary
+N_MARGINALS = 40
+CLOSE_CALL = 1e-9  # the tolerance for a value that the first one cannot tell from the threshold
+
+Marginals = dict[str, dict[str, float]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_solver(parser)
+    add = parser.add_argument
+    add("--json", action="store_true", help="print the whole result as JSON")
+    add("--report", metavar="OUT.html", help="also write a page that explains the conflict")
+    add(
+        "--fail-above",
+        type=float,
+        metavar="X",
+        help="exit with status 1 if the inconsistency at gamma 0 is above X",
+    )
+    add(
+        "--leave-one-out",
+        action="store_true",
+        help="also show how far the inconsistency falls without each edge",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.fail_above is not None:
+        checked_weight(args.fail_above, "--fail-above", infinite=True)
+    model = load_models(args.models)
+    if args.report is not None:
+        _check_report_path(args.report)
+    try:
+        solution = solve(model, args)
+        shortfall = "the solve stopped before it converged" if solution.status == "stopped" else ""
+    except ConvergenceError as error:
+        if error.solution is None:
+            raise
+        solution, shortfall = error.solution, str(error)
+
+    falls = None
+    if args.leave_one_out and not shortfall:
+        falls = model.leave_one_out(args.gamma, n_threads=args.threads)
+        falls = dict(sorted(falls.items(), key=lambda item: -item[1]))
+    if args.report is not None:
+        title = " + ".join(map(os.path.basename, args.models))
+        report(solution, args.report, title=title, leave_one_out=falls)
+    (_print_all if args.json else _print_summary)(solution, falls, args.threads)
+
+    if shortfall:
+        warn(f"error: {shortfall}")
+        return Exit.FELL_SHORT
+    if args.fail_above is not None and (value := _excess(model, solution, args)) is not None:
+        warn(f"the inconsistency at gamma 0 is {number(value, 7)}, above {args.fail_above:g}")
+        return Exit.INCONSISTENT
+    return Exit.OK
+
+
+def _check_report_path(path: str) -> None:
+    """Refuse a model's name, which `--report *.bif` would otherwise write over."""
+    if split_suffix(path)[1] in FORMATS:
+        raise InputError(f"--report writes an HTML page, but {path} is named like a model")
+
+
+def _excess(model: PDG, solution: Solution, args: argparse.Namespace) -> float | None:
+    """The value at gamma 0, if it is above the threshold by more than its own uncertainty."""
+    for tol in (args.tol, min(args.tol, CLOSE_CALL)):
+        if solution.gamma == 0 and tol == args.tol:
+            value = solution.inconsistency
+        else:
+            value = model.inconsistency(0, tol=tol, n_threads=args.threads)
+        if value <= args.fail_above:
+            break
+        if min(value - tol, value * (1 - tol)) > args.fail_above or value == math.inf:
+            return value
+    return None
+
+
+def _marginals(solution: Solution, names: list[str], n_threads: int | None) -> Marginals | None:
+    if solution.status == "infeasible":
+        return {}
+    try:
+        return by_state(solution.variables, solution.marginals(names, n_threads=n_threads))
+    except TooLargeError as error:
+        warn(f"the marginals are left out: {error}")
+        return None
+
+
+def _print_all(
+    solution: Solution, falls: Mapping[str, float] | None, n_threads: int | None
+) -> None:
+    fields = "inconsistency lower_bound status gamma inc idef distribution_error iterations"
+    result: dict[str, Any] = {
+        field: getattr(solution, field)
+        for field in [*fields.split(), "blame", "excluded", "conflict"]
+    }
+    if falls is not None:
+        result["leave_one_out"] = falls
+    result["marginals"] = _marginals(solution, list(solution.variables), n_threads)
+    print_json(result)
+
+
+def _print_summary(
+    solution: Solution, falls: Mapping[str, float] | None, n_threads: int | None
+) -> None:
+    edges = solution.model.edges
+
+    def stated(name: str) -> str:
+        return signature(edges[name].target, edges[name].given)
+
+    print_table(
+        [
+            ("inconsistency", f"{number(solution.inconsistency, 7)} nats"),
+            ("lower bound", number(solution.lower_bound, 7)),
+            ("status", solution.status),
+            ("gamma", number(solution.gamma) if solution.gamma else "0 (the limit)"),
+            (
+                "model",
+                f"{counted(len(solution.variables), 'variable')}, {counted(len(edges), 'edge')}",
+            ),
+        ]
+    )
+    print_table(
+        [(name, stated(name)) for name in solution.conflict],
+        "These edges together rule out every world",
+    )
+    blamed = culprits(solution)
+    total = sum(blamed.values())
+    print_table(
+        (
+            (name, number(nats), f"{nats / total:6.1%}", stated(name))
+            for name, nats in islice(blamed.items(), N_EDGES)
+        ),
+        f"Most to blame, in nats{_among(N_EDGES, len(blamed))}",
+    )
+    fallen = [(name, number(fall)) for name, fall in (falls or {}).items() if fall > NEGLIGIBLE]
+    print_table(
+        fallen[:N_EDGES], f"Fall in inconsistency without the edge{_among(N_EDGES, len(fallen))}"
+    )
+    print_table(
+        [(name, ", ".join(states)) for name, states in solution.excluded.items()],
+        "Excluded by the limit to avoid conflict, though by no table (--gamma 0.01 keeps them)",
+    )
+    names = list(solution.variables)
+    shown = names if len(names) <= N_MARGINALS else disputed_first(solution)[:N_MARGINALS]
+    title = f"Marginals{_among(N_MARGINALS, len(names))}"
+    print_marginals(_marginals(solution, shown, n_threads) or {}, title)
+
+
+def _among(shown: int, total: int) -> str:
+    return f" ({shown} of {total:,}; --json has all)" if total > shown else ""
