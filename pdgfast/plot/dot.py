@@ -20,6 +20,8 @@ MAX_NAMED = 16  # beyond this many edges, only the most blamed show their names
 N_NAMED = 8
 MAX_LABEL = 32
 MAX_TOOLTIP = 400
+LAYOUT = {"bgcolor": "white", "nodesep": 0.18, "ranksep": 0.3, "pad": 0.1, "pack": 14}
+MIN_SCALE = 0.55  # a page scrolls rather than shrink the text further
 COLD, HOT = (0xA8, 0xB0, 0xBA), (0xC2, 0x2B, 0x1D)
 WARM = (0xF0, 0xB0, 0x5A)
 
@@ -62,15 +64,16 @@ class Drawing:
         size = sum(len(edge.scope) for edge in self.edges)
         self.whole = max(size, len(self.variables)) <= max_arrows
         if not self.whole:
-            self.edges = list(self._most_telling(max_arrows / 3))
+            self.edges = list(self._most_telling(max_arrows / 4))
             self.variables = list(dict.fromkeys(v for edge in self.edges for v in edge.scope))
 
     def _most_telling(self, room: float) -> Iterator[Edge]:
-        """The blamed edges, and then those that touch the variables of the worst few."""
-        edges = self.model.edges
-        near = {v for name in list(self.heat)[:N_NAMED] for v in edges[name].scope}
+        """The worst few edges, and then the others on their targets."""
+        edges, worst = self.model.edges, list(self.heat)[:N_NAMED]
+        near = {v for name in worst for v in edges[name].target}
         beside = [name for name, edge in edges.items() if not near.isdisjoint(edge.scope)]
-        for name in dict.fromkeys([*self.heat, *beside]) or edges:
+        beside.sort(key=lambda name: -self.heat.get(name, 0))
+        for name in dict.fromkeys(worst + beside) or edges:
             room -= len(edges[name].scope)
             if room < 0:
                 return
@@ -85,10 +88,7 @@ class Drawing:
         box = {"shape": "box", "style": "rounded,filled", "height": 0.3, "margin": "0.1,0.03"}
         lines = [
             'digraph "" {',
-            "graph "
-            + _attributes(
-                rankdir="LR" if few else "TB", bgcolor="white", nodesep=0.18, ranksep=0.3, pad=0.1
-            ),
+            "graph " + _attributes(rankdir="LR" if few or not self.whole else "TB", **LAYOUT),
             "node " + _attributes(**font, **box, fontsize=13, fillcolor="#eef2f7", color="#566273"),
             "edge " + _attributes(arrowsize=0.6),
         ]
@@ -159,4 +159,9 @@ def lay_out(source: str, seconds: float) -> str:
     except subprocess.CalledProcessError as error:
         raise OSError(f"Graphviz failed: {error.stderr.decode(errors='replace')}") from None
     svg = done.stdout.decode(errors="replace")
-    return re.sub(r"<title>[^<]*</title>|<!--.*?-->", "", svg[svg.find("<svg") :])  # our node ids
+    svg = re.sub(r"<title>[^<]*</title>|<!--.*?-->", "", svg[svg.find("<svg") :])  # our node ids
+    return re.sub(
+        r'^<svg width="(\d+)pt"',
+        lambda match: f'{match[0]} style="min-width:{MIN_SCALE * int(match[1]):.0f}pt"',
+        svg,
+    )

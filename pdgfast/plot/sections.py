@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pdgfast.solution import Solution
 
 MAX_ROWS = 5  # of one edge
+MINOR = 0.005  # a row with less of the worst row's blame is left out
 MAX_COLUMNS = 6
 MAX_STATES = 12  # of one marginal
 MAX_EXCLUDED = 12  # variables whose excluded states are explained
@@ -51,6 +52,13 @@ def names(items: Sequence[str], limit: int = 3) -> Iterator[Content]:
         parts.append(f"{len(items) - limit:,} more")
     for i, part in enumerate(parts):
         yield ("" if i == 0 else " and " if i == len(parts) - 1 else ", "), part
+
+
+def _shares(nats: Mapping[str, float], limit: int) -> Iterator[Content]:
+    """The largest, as `a (70%), b (30%)`."""
+    whole = sum(nats.values())
+    for i, name in enumerate(sorted(nats, key=nats.__getitem__, reverse=True)[:limit]):
+        yield ", " * (i > 0), tag("b", name), f" ({nats[name] / whole:.0%})"
 
 
 def excluded_states(solution: Solution) -> list[str]:
@@ -78,10 +86,7 @@ def verdict(solution: Solution) -> Html:
     else:
         text = ["The resolved distribution departs from the tables by ", nats, "."]
     if kind == "bad" and blamed:
-        leaders = list(blamed)[:3]
-        share = sum(blamed[name] for name in leaders) / sum(blamed.values())
-        verb = "carries" if len(leaders) == 1 else "carry"
-        text += [" ", names(leaders), f" {verb} {share:.0%} of the blame."]
+        text += [" Most to blame: ", _shares(blamed, 3), "."]
     if excluded:
         text += [" To avoid conflict, the solution rules out ", names(excluded), "."]
     if solution.status == "stopped":
@@ -129,7 +134,7 @@ def edge_list(model: Model, edges: Sequence[str]) -> Html:
         (edge.name, signature(edge.target, edge.given), number(edge.alpha), number(edge.beta))
         for edge in map(model.edges.__getitem__, edges)
     )
-    return table(["Edge", "States", "α", "β"], rows, "edges")
+    return table(["Edge", "Table", "α", "β"], rows, "edges")
 
 
 def ranking(
@@ -153,7 +158,7 @@ def ranking(
             *([] if falls is None else [number(falls[name])]),
         ]
 
-    heads = ["Edge", "States", "β", "Blame (nats)", "Share", ""]
+    heads = ["Edge", "Table", "β", "Blame (nats)", "Share", ""]
     return table(heads + ["Fall without it"] * (falls is not None), map(row, edges), "edges")
 
 
@@ -167,10 +172,7 @@ def by_source(solution: Solution) -> Content:
         totals[source] = totals.get(source, 0) + blamed.get(name, 0)
     if not blamed or not 1 < len(totals) <= MAX_STATES:
         return ""
-    whole = sum(totals.values())
-    ranked = sorted(totals, key=totals.__getitem__, reverse=True)
-    parts = [(" ", tag("b", source), f" {totals[source] / whole:.0%}") for source in ranked]
-    return tag("p", "Blame by source:", parts[0], ((",", part) for part in parts[1:]), ".")
+    return tag("p", "Blame by source: ", _shares(totals, MAX_STATES), ".")
 
 
 def _cell(**values: float) -> Content:
@@ -187,7 +189,7 @@ def edge_card(solution: Solution, edge: Edge, anchor: str) -> Html:
     except TooLargeError as error:
         return tag("article", title, note(f"Left out: {error}."), id=anchor)
     worst = both.worst_rows(MAX_ROWS)
-    rows = worst[:1] + [row for row in worst[1:] if both.nats[row] > NEGLIGIBLE]
+    rows = [row for row in worst if both.nats[row] >= MINOR * both.nats[worst[0]]]
     columns = both.worst_columns(rows, MAX_COLUMNS)
     heads = ["When", "How often", "Nats", *(column_label(variables, edge, c) for c in columns)]
     cells = (
