@@ -125,7 +125,7 @@ def picture(
         caption += " The redder, the more blame."
     if not drawing.whole:
         which = "the most blamed and their neighbours" if drawing.heat else "the first"
-        caption += f" Of {len(drawing.model.edges):,} edges, {len(drawing.edges)} fit: {which}."
+        caption += f" Shown: {len(drawing.edges)} of {len(drawing.model.edges):,} edges, {which}."
     return tag("figure", tag("div.scroll", svg), tag("figcaption", caption))
 
 
