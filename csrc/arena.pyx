@@ -1,13 +1,12 @@
 """Memory for C structures that is freed all at once."""
 
 cimport cython
-from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.stdlib cimport calloc, free
 
 cdef enum:
     LINE = 64  # a cache line, and the widest vector
-    FIRST_BLOCK = 1 << 14
-    LARGEST_BLOCK = 1 << 20
+    FIRST_BLOCK = 1 << 13
+    LARGEST_BLOCK = 1 << 16
 
 
 @cython.final
@@ -21,9 +20,9 @@ cdef class Arena:
             raise MemoryError
         wanted = (count * size + 15) & ~<size_t>15
         if wanted + LINE > self.room:
-            self.next_size = min(max(2 * self.next_size, <size_t>FIRST_BLOCK), <size_t>LARGEST_BLOCK)
+            self.next_size = min(2 * self.next_size or FIRST_BLOCK, <size_t>LARGEST_BLOCK)
             block_size = max(self.next_size, wanted + 2 * LINE)
-            block = <char*>malloc(block_size)
+            block = <char*>calloc(block_size, 1)
             if block == NULL:
                 raise MemoryError
             (<void**>block)[0] = self.last_block
@@ -35,7 +34,7 @@ cdef class Arena:
             block += -<size_t>block & (LINE - 1)
         self.room -= block + wanted - self.free_at
         self.free_at = block + wanted
-        return memset(block, 0, wanted)
+        return block
 
     cdef int* ints(self, Py_ssize_t count, int value) except NULL:
         cdef int* values = <int*>self.take(count, sizeof(int))

@@ -8,6 +8,10 @@
 
 #include "vecmath.h"
 
+#ifdef __GNUC__ /* Cython gives a call's temporary the function's return type, PDG_HOT and all */
+#pragma GCC diagnostic ignored "-Wattributes"
+#endif
+
 #ifndef PDG_WIDE
 typedef double pdg_real;
 #define PDG_EPSILON DBL_EPSILON
@@ -16,6 +20,8 @@ typedef double pdg_real;
 #define PDG_LIBM(name) name
 #define pdg_real_exp pdg_exp
 #define pdg_real_log pdg_log
+#define pdg_real_expm1 pdg_expm1
+#define pdg_real_log1p pdg_log1p
 #else
 #if defined(__HAVE_FLOAT128) && __HAVE_FLOAT128 && defined(_GNU_SOURCE) && defined(__FLT128_MANT_DIG__)
 typedef _Float128 pdg_real;
@@ -28,14 +34,14 @@ typedef long double pdg_real;
 #endif
 #define PDG_REAL_HOT
 #define PDG_LANES 1
+#define pdg_real_expm1 PDG_LIBM(expm1)
+#define pdg_real_log1p PDG_LIBM(log1p)
 static inline pdg_real pdg_real_exp(pdg_real x) { return x >= -708 ? PDG_LIBM(exp)(x) : 0; }
 static inline pdg_real pdg_real_log(pdg_real x) { return x > 0 ? PDG_LIBM(log)(x) : -INFINITY; }
 #endif
 
 #define pdg_real_abs PDG_LIBM(fabs)
 #define pdg_real_sqrt PDG_LIBM(sqrt)
-#define pdg_real_expm1 PDG_LIBM(expm1)
-#define pdg_real_log1p PDG_LIBM(log1p)
 PDG_INLINE pdg_real pdg_real_max(pdg_real a, pdg_real b) { return a > b ? a : b; }
 PDG_INLINE pdg_real pdg_real_min(pdg_real a, pdg_real b) { return a < b ? a : b; }
 
@@ -67,6 +73,30 @@ PDG_INLINE pdg_real pdg_largest(const pdg_real *x, ptrdiff_t n) { /* in magnitud
     pdg_real result = 0;
     PDG_REDUCE(max) for (ptrdiff_t i = 0; i < n; i++) result = pdg_real_max(pdg_real_abs(x[i]), result);
     return result;
+}
+
+/* tile[i][j] -= sum over k < depth of left[k][i] right[k][j], for PDG_TILE rows of one or two
+ * vectors, all rows being ld apart. The sums stay in registers. */
+#define PDG_TILE 4
+#if defined(__GNUC__) && PDG_LANES > 1
+typedef pdg_real pdg_vector __attribute__((vector_size(PDG_LANES * sizeof(pdg_real)), aligned(8), may_alias));
+#define PDG_VECTORS(count) (count)
+#else
+typedef pdg_real pdg_vector;
+#define PDG_VECTORS(count) ((count) * PDG_LANES)
+#endif
+
+PDG_INLINE void pdg_subtract_products(pdg_real *tile, const pdg_real *left, const pdg_real *right,
+                                      ptrdiff_t ld, ptrdiff_t depth, int vectors) {
+    pdg_vector sums[PDG_TILE][PDG_VECTORS(2)];
+    for (int i = 0; i < PDG_TILE; i++)
+        for (int j = 0; j < PDG_VECTORS(vectors); j++) sums[i][j] = ((pdg_vector *)(tile + i * ld))[j];
+    for (ptrdiff_t k = 0; k < depth; k++, left += ld, right += ld)
+        for (int i = 0; i < PDG_TILE; i++)
+            for (int j = 0; j < PDG_VECTORS(vectors); j++)
+                sums[i][j] -= left[i] * ((const pdg_vector *)right)[j];
+    for (int i = 0; i < PDG_TILE; i++)
+        for (int j = 0; j < PDG_VECTORS(vectors); j++) ((pdg_vector *)(tile + i * ld))[j] = sums[i][j];
 }
 
 #endif

@@ -29,17 +29,27 @@
 PDG_INLINE uint64_t pdg_bits(double x) { uint64_t b; memcpy(&b, &x, sizeof b); return b; }
 PDG_INLINE double pdg_double(uint64_t b) { double x; memcpy(&x, &b, sizeof x); return x; }
 
-/* exp(x) = 2^n exp(r), with |r| <= log(2)/2 and the Taylor series of exp(r).
- * For x <= 709. Gives 0 below -708, where the result would be subnormal, and for NaN. */
-PDG_INLINE double pdg_exp(double x) {
+/* exp(x) = 2^n (1 + tail), with tail the Taylor series of expm1(r) for |r| <= log(2)/2. */
+PDG_INLINE double pdg_exp_tail(double x, double *power) {
     const double shift = 0x1.8p52 + 1023; /* leaves the biased n in the low bits */
     double rounded = x * 0x1.71547652b82fep0 + shift, n = rounded - shift;
     double r = (x - n * PDG_LN2_HIGH) - n * PDG_LN2_LOW, r2 = r * r, r4 = r2 * r2;
     double low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
     double middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
     double high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600 + r * (1. / 6227020800));
-    double y = (1 + (r + r2 * (low + r4 * (middle + r4 * high)))) * pdg_double(pdg_bits(rounded) << 52);
+    *power = pdg_double(pdg_bits(rounded) << 52);
+    return r + r2 * (low + r4 * (middle + r4 * high));
+}
+
+/* For x <= 709. Gives 0 below -708, where the result would be subnormal, and for NaN. */
+PDG_INLINE double pdg_exp(double x) {
+    double power, tail = pdg_exp_tail(x, &power), y = (1 + tail) * power;
     return x >= -708 ? y : 0;
+}
+
+PDG_INLINE double pdg_expm1(double x) {
+    double power, tail = pdg_exp_tail(x, &power), y = tail * power + (power - 1);
+    return x >= -708 ? y : -1;
 }
 
 /* log(x) = n log 2 + 2 atanh(s), with x = 2^n m, m within a factor of sqrt 2 of 1, and
@@ -56,6 +66,12 @@ PDG_INLINE double pdg_log(double x) {
     double series = z * (low + z4 * (middle + z4 * (2. / 19 + z * (2. / 21))));
     double y = n * PDG_LN2_HIGH + (f - (s * (f - series) - n * PDG_LN2_LOW));
     return x > 0 ? y : -INFINITY;
+}
+
+/* For x > -1. The second term restores what rounding 1 + x lost. */
+PDG_INLINE double pdg_log1p(double x) {
+    double sum = 1 + x;
+    return pdg_log(sum) + (x - (sum - 1)) / sum;
 }
 
 #endif

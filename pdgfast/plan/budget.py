@@ -12,7 +12,7 @@ from pdgfast.model.names import listing
 from pdgfast.resources import in_bytes, memory_budget
 
 MAX_CLIQUE = 1 << 30  # the kernels index a clique with 32 bits
-_TRIVIAL = 1 << 24  # bytes that need no look at the machine
+TRIVIAL = 1 << 24  # bytes that need no look at the machine
 
 
 def check_fits(
@@ -23,7 +23,7 @@ def check_fits(
     if max_memory is not None:
         budget = checked_weight(max_memory, "max_memory", infinite=True)
     else:
-        budget = memory_budget() if size > _TRIVIAL else _TRIVIAL
+        budget = memory_budget() if size > TRIVIAL else TRIVIAL
     if size <= budget and entries <= MAX_CLIQUE:
         return
     limit = in_bytes(budget) if size > budget else f"{MAX_CLIQUE:,} entries in a clique"

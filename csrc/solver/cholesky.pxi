@@ -1,0 +1,66 @@
+# Partial Cholesky factorisation of a dense symmetric matrix, held as its upper triangle by rows.
+#
+# The first m rows become U with U'U = the leading block, the diagonal stored as its inverse, and the
+# other rows become the Schur complement. Rows are `ld` apart, a multiple of LANES, and the matrix has
+# room for TILE - 1 more of them. What lies left of the diagonal is scratch.
+
+from real cimport EPSILON, LANES, fmax, hot, reals, sqrt
+
+cdef extern from "real.h" nogil:
+    enum:
+        TILE "PDG_TILE"
+    void subtract_products "pdg_subtract_products"(
+        real* tile, const real* left, const real* right, Py_ssize_t ld, Py_ssize_t depth, int vectors
+    )
+
+
+cdef inline void add_multiple(reals y, real a, reals x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        y[j] += a * x[j]
+
+
+cdef inline void factorise(real* matrix, Py_ssize_t ld, Py_ssize_t n, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t top = 0, first, i, j, k
+    cdef real least[TILE]
+    cdef real* row
+    cdef real inverse
+    while top < n:
+        first = top // LANES * LANES
+        for i in range(min(<Py_ssize_t>TILE, n - top)):  # a smaller pivot is rounding error
+            least[i] = EPSILON * matrix[(top + i) * (ld + 1)]
+        j = first
+        while j + 2 * LANES <= ld:
+            subtract_products(matrix + top * ld + j, matrix + top, matrix + j, ld, min(top, m), 2)
+            j += 2 * LANES
+        if j < ld:
+            subtract_products(matrix + top * ld + j, matrix + top, matrix + j, ld, min(top, m), 1)
+        for i in range(top, min(top + TILE, n)):
+            row = matrix + i * ld
+            for k in range(top, min(i, m)):
+                add_multiple(row + first, -matrix[k * ld + i], matrix + k * ld + first, ld - first)
+            if i < m:
+                inverse = 1 / sqrt(fmax(fabs(row[i]), least[i - top]))
+                for j in range(first, ld):
+                    row[j] = row[j] * inverse if j > i else 0
+                row[i] = inverse
+        top += TILE
+
+
+cdef inline void substitute_forward(
+    const real* matrix, Py_ssize_t ld, Py_ssize_t n, Py_ssize_t m, real* x
+) noexcept nogil:
+    """Eliminate the first m entries of a right-hand side."""
+    cdef Py_ssize_t k
+    for k in range(m):
+        x[k] *= matrix[k * ld + k]
+        add_multiple(x + k + 1, -x[k], <real*>matrix + k * ld + k + 1, n - k - 1)
+
+
+cdef inline void substitute_back(
+    const real* matrix, Py_ssize_t ld, Py_ssize_t n, Py_ssize_t m, real* x
+) noexcept nogil:
+    """Find the first m unknowns, given the others in their places."""
+    cdef Py_ssize_t k
+    for k in range(m - 1, -1, -1):
+        x[k] = (x[k] - dot(matrix + k * ld + k + 1, x + k + 1, n - k - 1)) * matrix[k * ld + k]

@@ -1,0 +1,14 @@
+# What the solver has in either precision.
+
+from job cimport INFEASIBLE, OPTIMAL, STOPPED, Settings
+from real cimport sqrt
+from scopes cimport Scopes
+from libc.stdio cimport printf
+from libc.stdlib cimport getenv
+cdef bint TRACE = getenv("PDGTRACE") != NULL
+
+include "../passes.pxi"
+include "monitor.pxi"
+include "terms.pxi"
+include "problem.pxi"
+include "interior.pxi"

@@ -1,0 +1,291 @@
+# Newton's method on the dual, down a ladder of temperatures g, for cliques too large to factorise.
+#
+# On a rung, a = min(gα, max(β/2, γα)), c = β - a and λ = c (u - log_p). With
+#
+#     θ = (a log_p - cost - λ)/g - tilt,
+#
+# it minimises Φ = g log Z, whose negative gradient is ρ = μ(s,t) - μ(s) q. The Hessian is
+# H v = (μ(s)/c + δ) q v̄ + J Cov(v̄)/g, where v̄ = v - Σ_t q v, J w = w - q Σ_t w, and δ is a damping.
+# Conjugate gradients need only its products, one covariance pass each.
+
+from real cimport EPSILON, hot, reals
+
+cdef double RUNG = 0.1  # the ratio of two temperatures
+cdef double STEP_RESIDUAL = 0.05, PREDICTOR_RESIDUAL = 0.003  # to which the equations are solved
+cdef double MAX_RISE = 3  # of any u in one step
+cdef double COLDEST = 1e5  # in roundings of the weights: below, θ is mostly noise
+cdef enum:
+    MAX_PRODUCTS = 1000  # per system
+    MAX_NEWTON = 400  # steps per rung
+
+
+cdef struct Ladder:
+    real g, phi, damping
+    real* c
+    real* diagonal  # (μ(s)/c + δ) q
+    real* right  # the right-hand side, then the residual
+    real* v
+    real* direction
+    real* product
+    real* scaled  # the preconditioned residual
+    real* sums
+    real* trial  # λ
+    real* inverse  # of the preconditioner
+
+
+cdef inline real rung_share(const Problem* p, Py_ssize_t i, real g) noexcept nogil:
+    return fmin(g * p.alpha[i], fmax(p.beta[i] / 2, p.gamma * p.alpha[i]))
+
+
+cdef hot set_rung(Ladder* s, Problem* p, real g) noexcept nogil:
+    """Move to temperature g, keeping u."""
+    cdef Py_ssize_t i
+    cdef real c
+    s.g = g
+    for i in range(p.n):
+        c = p.beta[i] - rung_share(p, i, g) if p.weight[i] > 0 else 0
+        p.lam[i] *= c / s.c[i] if s.c[i] > 0 else 0
+        s.v[i] *= c / s.c[i] if s.c[i] > 0 else 0
+        s.c[i] = c
+
+
+cdef hot_real dual_value(Ladder* s, Problem* p, const real* lam, real* logs) noexcept nogil:
+    """Φ at λ. Sets θ and the conditionals."""
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        p.theta[i] = (rung_share(p, i, s.g) * p.log_p[i] - p.cost[i] - lam[i]) / s.g - p.tilt[i]
+        p.buffer[i] = p.theta[i] + p.mask[i]
+    return s.g * sum_upward(&p.passes, p.buffer, logs)
+
+
+cdef hot_real settle(Ladder* s, Problem* p) noexcept nogil:
+    """Finish the calibration that `dual_value` began at λ. Sets `right` to ρ; returns max |ρ|."""
+    cdef Report* report = p.report
+    cdef real score
+    cdef Py_ssize_t i
+    marginals(&p.passes, p.mass)
+    score = expected_cost(p) - p.gamma * (s.phi / s.g - dot(p.mass, p.theta, p.n))
+    report.residual = hard_residual(p)
+    if score < report.upper or p.has_hard:
+        report.upper = score
+        copy(p.start, p.theta, p.n)
+    set_q(p, s.c)
+    for i in range(p.n):
+        s.right[i] = p.mass[i] - p.row_mass[i] * p.q[i] if s.c[i] > 0 else 0
+    return largest(s.right, p.n)
+
+
+cdef hot bound_at(Ladder* s, Problem* p, const real* lam) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        s.scaled[i] = p.linear[i] + (lam[i] * (p.weight[i] / s.c[i]) if s.c[i] > 0 else 0)
+    raise_lower(p, s.scaled)
+
+
+cdef inline void centre_rows(Ladder* s, Problem* p, reals v) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        p.buffer[i] = p.q[i] * v[i]
+    sum_rows(p, p.buffer, s.sums)
+    for i in range(p.n):
+        v[i] = v[i] - s.sums[i] if s.c[i] > 0 else 0
+
+
+cdef inline void project_covariance(Ladder* s, Problem* p, real* v, reals out) noexcept nogil:
+    """out = J Cov(v)"""
+    cdef Py_ssize_t i
+    covariance(&p.passes, v, p.cliques, out)
+    sum_rows(p, out, s.sums)
+    for i in range(p.n):
+        out[i] = out[i] - p.q[i] * s.sums[i] if s.c[i] > 0 else 0
+
+
+cdef hot_real conjugate_gradients(Ladder* s, Problem* p, real damping, real tol) noexcept nogil:
+    """Solve H v = right, and return v · right."""
+    cdef reals right = s.right, v = s.v, direction = s.direction, product = s.product
+    cdef real size, first = 0, last = 1, length, gain = 0, cold = 1 / s.g
+    cdef Py_ssize_t i
+    cdef int k
+    for i in range(p.n):
+        s.diagonal[i] = (p.row_mass[i] / s.c[i] + damping) * p.q[i] if s.c[i] > 0 else 0
+        size = s.diagonal[i] + fmax(p.mass[i], p.row_mass[i] * p.q[i]) * cold
+        s.inverse[i] = 1 / fmax(size, 1e-290) if s.c[i] > 0 else 0
+        v[i] = direction[i] = 0
+    for k in range(MAX_PRODUCTS):
+        for i in range(p.n):
+            s.scaled[i] = right[i] * s.inverse[i]
+        size = dot(right, s.scaled, p.n)
+        first = size if k == 0 else first
+        if not size > tol * tol * first or not iterate(p, 0.7 * p.pass_cost):
+            break
+        length, last = size / last, size
+        for i in range(p.n):
+            direction[i] = s.scaled[i] + length * direction[i]
+        centre_rows(s, p, direction)
+        project_covariance(s, p, direction, product)
+        for i in range(p.n):
+            product[i] = product[i] * cold + s.diagonal[i] * direction[i]
+        length = size / dot(direction, product, p.n)
+        if not 0 < length < INFINITY:
+            break
+        gain += length * size
+        for i in range(p.n):
+            v[i] += length * direction[i]
+            right[i] -= length * product[i]
+    return gain
+
+
+cdef hot try_step(Ladder* s, Problem* p, real length) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        s.scaled[i] = fmin(length * s.v[i], MAX_RISE * s.c[i])
+    move_duals(p, s.c, s.scaled, s.trial)
+
+
+cdef real search_line(Ladder* s, Problem* p, real gain, real least) noexcept nogil:
+    """Halve the step until it lowers Φ. Returns its length, or 0 if none down to `least` does."""
+    cdef real length = 1, phi, rounding = 8 * EPSILON * (fabs(s.phi) + p.scale)
+    while length >= least and not must_stop(p, p.pass_cost):
+        try_step(s, p, length)
+        phi = dual_value(s, p, s.trial, NULL)
+        if phi <= s.phi - 1e-4 * length * gain + rounding:
+            s.phi = phi
+            copy(p.lam, s.trial, p.n)
+            return length
+        length /= 2
+    dual_value(s, p, p.lam, NULL)
+    return 0
+
+
+cdef bint climb_rung(Ladder* s, Problem* p, real tol) noexcept nogil:
+    """Newton's steps until max |ρ| < tol. False if they stall, or the solve is over."""
+    cdef real residual, gain, length
+    cdef int _
+    for _ in range(MAX_NEWTON):
+        residual = settle(s, p)
+        if p.gamma == 0:
+            bound_at(s, p, p.lam)
+        elif s.g == p.gamma:
+            p.report.lower = max(p.report.lower, <double>-s.phi)
+        if TRACE:
+            printf("g %.1e it %.0f rho %.1e gap %.1e damp %.1e\n", <double>s.g, p.report.iterations, <double>residual, p.report.upper - p.report.lower, <double>s.damping)
+        if p.has_hard and proves_infeasible(p, p.lam):
+            p.report.status = INFEASIBLE
+            return False
+        if (p.job.mass == NULL and certified(p)) or must_stop(p, p.pass_cost):
+            return False
+        if residual < fmax(tol, 4 * EPSILON * largest(p.theta, p.n)):
+            return True
+        gain = conjugate_gradients(s, p, s.damping * residual / s.g, STEP_RESIDUAL)
+        length = search_line(s, p, gain, 1e-6)
+        s.damping = fmax(s.damping / 4, 1e-12) if length == 1 else s.damping * 4
+        if s.damping > 1e12:
+            return False
+    return False
+
+
+cdef void step_down(Ladder* s, Problem* p, real g) noexcept nogil:
+    """Go to the next rung along the path's tangent, which stretched to g = γ also gives a bound."""
+    cdef real fall = g - s.g, slope
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        slope = p.alpha[i] if rung_share(p, i, s.g) == s.g * p.alpha[i] else 0
+        slope *= p.log_p[i] + (p.lam[i] / s.c[i] if s.c[i] > 0 else 0)
+        s.direction[i] = (slope - p.theta[i] - p.tilt[i]) * fall / s.g
+    project_covariance(s, p, s.direction, s.right)
+    conjugate_gradients(s, p, 1e-3 * s.g / (p.least_beta * p.least_beta), PREDICTOR_RESIDUAL)
+    try_step(s, p, (p.gamma - s.g) / fall)
+    bound_at(s, p, s.trial)
+    set_rung(s, p, g)
+    s.phi = dual_value(s, p, p.lam, NULL)
+    search_line(s, p, 0, 0.01)
+
+
+cdef real change_since(Problem* p) noexcept nogil:
+    """A bound on the total variation between the log conditionals in `cliques` and `previous`."""
+    cdef const Node* node
+    cdef real total = 0, squares = 0, now, before, mass
+    cdef Py_ssize_t e, s, at
+    cdef int k
+    for k in range(p.passes.tree.n_nodes):
+        node = p.passes.tree.nodes + k
+        for e in range(node.card):
+            at = node.at + e * node.width
+            for s in range(node.width):
+                now, before = exp(p.cliques[at + s] / 2), exp(p.previous[at + s] / 2)
+                mass = p.passes.mass[node.separator_at + s]
+                total += mass * fabs(now * now - before * before)
+                squares += mass * (now - before) * (now - before)
+    return fmin(total / 2, sqrt(squares))
+
+
+cdef void drop_vanishing(Problem* p) noexcept nogil:
+    """Give probability 0 to the slight conditionals that fell like a power of g on the last rung."""
+    cdef const Node* node
+    cdef real fall = VANISHING * log(RUNG), slight = log(SLIGHT), total
+    cdef real* logs
+    cdef Py_ssize_t e, s
+    cdef int k
+    for k in range(p.passes.tree.n_nodes):
+        node = p.passes.tree.nodes + k
+        for s in range(node.width):
+            logs, total = p.cliques + node.at + s, 0
+            for e in range(node.card):
+                if logs[e * node.width] < fmin(
+                    p.previous[node.at + s + e * node.width] + fall, slight - log(node.card)
+                ):
+                    logs[e * node.width] = -INFINITY
+                total += exp(logs[e * node.width])
+            for e in range(node.card * (total > 0)):
+                logs[e * node.width] -= log(total)
+
+
+cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
+    """Solve from temperature g, starting at u = ℓ if `warm`. True if the last rung was reached.
+
+    For a distribution, leaves its log conditionals in `cliques` and sets the report's error.
+    """
+    cdef real** v = p.vectors
+    cdef Ladder s = Ladder(g, 0, 0.1, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9])
+    cdef Report* report = p.report
+    cdef double accuracy = p.job.settings.accuracy
+    cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, tol, change, last_change = 0, rate
+    cdef bint climbed, measured = False
+    g = fmax(g, coldest)
+    clear(s.c, p.n)
+    set_rung(&s, p, g)
+    if not warm:
+        copy(p.ell, p.log_p, p.n)
+    duals_from_ell(p, s.c)
+    s.phi = dual_value(&s, p, p.lam, NULL)
+    while True:
+        tol = 1e-9 + (0 if s.g == p.gamma else 1e-5 * fmin(1, s.g / p.least_beta))
+        climbed = climb_rung(&s, p, tol)
+        if p.job.mass == NULL:
+            if certified(p) or s.g == coldest or report.status != OPTIMAL or must_stop(p, 0):
+                return certified(p)
+        else:
+            dual_value(&s, p, p.lam, p.cliques)
+            if report.status != OPTIMAL or must_stop(p, 0):
+                return False
+            if p.gamma == 0 and measured:
+                change = change_since(p)
+                rate = fmax(change / fmax(last_change, accuracy), RUNG) if change > accuracy else 0.5
+                report.error = change * rate / (1 - rate) if rate < 0.9 and climbed else 1
+                last_change = change
+                if TRACE:
+                    printf("change %.1e error %.1e\n", <double>change, report.error)
+                if s.g == coldest or (
+                    report.error < 3 * accuracy and s.g < 1e-6 * p.least_beta and certified(p)
+                ):
+                    drop_vanishing(p)
+                    return True
+            elif s.g == coldest:
+                settle(&s, p)
+                rate = conjugate_gradients(&s, p, 0, STEP_RESIDUAL)
+                report.error = min(<double>sqrt(rate / s.g), 1.0) if p.gamma else 1
+                dual_value(&s, p, p.lam, p.cliques)
+                return True
+            copy(p.previous, p.cliques, p.passes.tree.clique_entries)
+            measured = True
+        step_down(&s, p, s.g * RUNG if s.g * RUNG > 2 * coldest else coldest)

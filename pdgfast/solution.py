@@ -1,0 +1,136 @@
+"""The public result of a solve."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from pdgfast import interop
+from pdgfast.arrays import Floats, frozen
+from pdgfast.model import Model
+from pdgfast.model.names import listing
+from pdgfast.query.network import Network
+from pdgfast.query.records import RecordScoring
+
+if TYPE_CHECKING:
+    from pdgfast._core.solver import Outcome
+    from pdgfast.solve.warm import State
+
+
+class Solution(RecordScoring):
+    """A model's distribution at one gamma, with its inconsistency and the proof's bounds.
+
+    It never changes, and may be shared between threads.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float,
+        outcome: Outcome,
+        network: Network | tuple[str, ...],
+        state: State,
+    ) -> None:
+        """For an infeasible model, `network` names the edges at fault."""
+        if isinstance(network, Network):
+            self._conflict: tuple[str, ...] = ()
+            super().__init__(model.variables, network)
+        else:
+            self._conflict = network
+            reason = f"together the edges {listing(network)} rule out every world"
+            super().__init__(model.variables, f"the model has no distribution: {reason}")
+        self._model = model.copy()
+        self._gamma, self._state = gamma, state
+        self._status, self._iterations = outcome["status"], outcome["iterations"]
+        self._upper, self._lower = outcome["upper"], outcome["lower"]
+        self._error, self._residual = outcome["error"], outcome["residual"]
+        self._idef, self._history = outcome["idef"], frozen(outcome["history"])
+        self._blames = outcome["blame"]
+
+    @property
+    def model(self) -> Model:
+        """A copy of the model as it was solved."""
+        return self._model.copy()
+
+    @property
+    def gamma(self) -> float:
+        return self._gamma
+
+    @property
+    def status(self) -> str:
+        """One of "optimal", "infeasible", "local" and "stopped"."""
+        return self._status
+
+    @property
+    def inconsistency(self) -> float:
+        """The score of this distribution, so an upper bound on the least score."""
+        return self._upper
+
+    @property
+    def lower_bound(self) -> float:
+        """No distribution scores less."""
+        return self._lower
+
+    @property
+    def distribution_error(self) -> float:
+        """An estimate of the total variation to the exact distribution."""
+        return self._error
+
+    @property
+    def residual(self) -> float:
+        """The largest |μ(s,t) - μ(s) p(t|s)| over the edges with infinite beta."""
+        return self._residual
+
+    @property
+    def inc(self) -> float:
+        return math.inf if self._status == "infeasible" else math.fsum(self._blames)
+
+    @property
+    def idef(self) -> float:
+        return self._idef
+
+    @property
+    def blame(self) -> dict[str, float]:
+        """Each edge's share of `inc`, largest first. Empty for an infeasible model."""
+        if self._status == "infeasible":
+            return {}
+        shares = zip(self._model.edges, self._blames.tolist(), strict=True)
+        return dict(sorted(shares, key=lambda share: -share[1]))
+
+    @property
+    def conflict(self) -> tuple[str, ...]:
+        """For an infeasible model, edges that together rule out every world."""
+        return self._conflict
+
+    @property
+    def iterations(self) -> int:
+        return self._iterations
+
+    @property
+    def history(self) -> Floats:
+        """Rows of (iteration, lower bound, upper bound) while the largest part was solved."""
+        return self._history
+
+    @property
+    def state(self) -> State:
+        """What a warm start takes from this solution."""
+        return self._state
+
+    @property
+    def excluded(self) -> dict[str, tuple[str, ...]]:
+        """For each variable that has any, the states that the limit rules out and no table does."""
+        return dict(self._excluded)
+
+    @cached_property
+    def _excluded(self) -> Mapping[str, tuple[str, ...]]:
+        return MappingProxyType({})
+
+    def to_pgmpy(self) -> Any:
+        """This distribution as a pgmpy Bayesian network."""
+        return interop.to_pgmpy(self.to_model())
+
+    def __repr__(self) -> str:
+        return f"<Solution: {self._status}, inconsistency {self._upper:.7g} at gamma {self._gamma:g}>"
