@@ -1,20 +1,17 @@
-"""Solves a batch of models that share a plan. One model is a batch of one."""
+"""Solves one model, or a batch of models that share a plan."""
 
-cimport cython
 cimport numpy as cnp
-from cython.parallel cimport parallel, prange
-
 from cpython.object cimport PyObject
 
-from buffers cimport doubles, ints, new_array
+from buffers cimport doubles
 from pdgfast._core.reduction cimport Reduction
-from threads cimport thread_number
 
 include "solver/common.pxi"
 include "solver/descent.pxi"
 include "solver/ladder.pxi"
 include "solver/finish.pxi"
 include "solver/driver.pxi"
+include "solver/batch.pxi"
 
 cnp.import_array()
 

@@ -15,6 +15,16 @@
 #define pdg_processors() 1
 #endif
 
+/* Take the next `count` items of a queue that the threads share: returns the first. */
+static inline Py_ssize_t pdg_claim(Py_ssize_t *next, Py_ssize_t count) {
+    Py_ssize_t first;
+#ifdef _OPENMP
+#pragma omp critical(pdg_claim)
+#endif
+    first = (*next += count) - count;
+    return first;
+}
+
 /* A child of fork() inherits libgomp's record of a thread pool but not the threads, and hangs in
  * its first parallel region. So the pool is released before each fork. */
 #if defined(_OPENMP) && !defined(_WIN32) && !defined(__clang__) && __GNUC__ >= 9

@@ -9,11 +9,12 @@ from pdgfast import interop, io
 from pdgfast.model import Model, Names
 from pdgfast.model.expand import expand
 from pdgfast.model.factors import FactorGraph, factor_graph, to_factors
+from pdgfast.query.structure import Structure
 from pdgfast.score import Scoring
 from pdgfast.solve import Solving
 
 
-class PDG(Scoring, Solving):
+class PDG(Scoring, Solving, Structure):
     """A probabilistic dependency graph: probability tables that may conflict."""
 
     def save(self, path: io.FilePath, format: str | None = None) -> None:
@@ -34,6 +35,11 @@ class PDG(Scoring, Solving):
     def to_networkx(self) -> Any:
         """A bipartite `networkx.DiGraph`: sources → the node `("edge", name)` → targets."""
         return interop.to_networkx(self)
+
+    def _repr_html_(self) -> str:
+        from pdgfast.plot.pages import model_html
+
+        return model_html(self)
 
 
 def _public(model: Model) -> PDG:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from functools import cached_property
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pdgfast import interop
 from pdgfast.arrays import Floats, frozen
@@ -33,11 +33,12 @@ class Solution(RecordScoring):
         outcome: Outcome,
         network: Network | tuple[str, ...],
         state: State,
+        max_memory: float,
     ) -> None:
         """For an infeasible model, `network` names the edges at fault."""
         if isinstance(network, Network):
             self._conflict: tuple[str, ...] = ()
-            super().__init__(model.variables, network)
+            super().__init__(model.variables, network, max_memory)
         else:
             self._conflict = network
             reason = f"together the edges {listing(network)} rule out every world"
@@ -122,15 +123,41 @@ class Solution(RecordScoring):
     @property
     def excluded(self) -> dict[str, tuple[str, ...]]:
         """For each variable that has any, the states that the limit rules out and no table does."""
-        return dict(self._excluded)
+        if self._gamma > 0 or self._status == "infeasible" or self._allowed is self:
+            return {}
+        found = {}
+        masses = self.marginals()
+        lacking = [name for name, mass in masses.items() if not mass.all()]
+        for name, allowed in self._allowed.marginals(lacking).items():
+            gone = np.flatnonzero((masses[name] == 0) & (allowed > 0))
+            if gone.size:
+                found[name] = tuple(self.variables[name][i] for i in gone)
+        return found
 
     @cached_property
-    def _excluded(self) -> Mapping[str, tuple[str, ...]]:
-        return MappingProxyType({})
+    def _allowed(self) -> Solution:
+        """A distribution that is positive on every world that the tables allow."""
+        from pdgfast.solve.driver import first_guess
+
+        guess = first_guess(self._model, self._gamma)
+        same = np.isneginf(self.network.log_tables) == np.isneginf(guess.network.log_tables)
+        return self if same.all() else guess
+
+    def _explain_impossible(self, evidence: dict[str, int]) -> str:
+        states = {name: self.variables[name][i] for name, i in evidence.items()}
+        if self._gamma > 0 or self._allowed.log_evidence(states) == -math.inf:
+            return ""
+        return " in the limit, though no table forbids it; solve with gamma > 0 to keep it possible"
 
     def to_pgmpy(self) -> Any:
         """This distribution as a pgmpy Bayesian network."""
-        return interop.to_pgmpy(self.to_model())
+        return interop.to_pgmpy(self.network.to_model(self.variables))
 
     def __repr__(self) -> str:
-        return f"<Solution: {self._status}, inconsistency {self._upper:.7g} at gamma {self._gamma:g}>"
+        value = f"inconsistency {self._upper:.7g} at gamma {self._gamma:g}"
+        return f"<Solution: {self._status}, {value}>"
+
+    def _repr_html_(self) -> str:
+        from pdgfast.plot.pages import solution_html
+
+        return solution_html(self)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from pdgfast.arrays import Floats
+from pdgfast.model import Model, Variables
 from pdgfast.model.packed import Scopes
 
 
@@ -17,3 +22,16 @@ class Network(NamedTuple):
 
     scopes: Scopes
     log_tables: Floats
+
+    def to_model(self, variables: Variables) -> Model:
+        """The network as a model with one edge per variable."""
+        model, names, at = Model(variables), list(variables), 0
+        for start, stop in pairwise(self.scopes.starts):
+            scope = self.scopes.members[start:stop]
+            shape = self.scopes.cards[scope].tolist()
+            table = np.exp(self.log_tables[at : at + math.prod(shape)]).reshape(shape)
+            model.add_edge(
+                names[scope[0]], np.moveaxis(table, 0, -1), [names[v] for v in scope[1:]]
+            )
+            at += table.size
+        return model

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from pdgfast.model import Model
+from collections.abc import Mapping
+
+from pdgfast.model import Model, Names
 from pdgfast.plan.solving import Plan, describe
 from pdgfast.solution import Solution
+from pdgfast.solve.batch import BatchResult, solve_batch
 from pdgfast.solve.driver import find_solution, find_value, reduced
+from pdgfast.solve.rows import checked_rows
 from pdgfast.solve.settings import checked_settings
 
 
@@ -64,3 +68,32 @@ class Solving(Model):
             self.resolve_gamma(gamma), tol, max_iter, time_limit, local, n_threads, max_memory
         )
         return find_solution(self, settings, warm_start, progress)[0]
+
+    def solve_batch(
+        self,
+        tables: Mapping[str, object] | None = None,
+        beta: Mapping[str, object] | None = None,
+        observations: object = None,
+        marginals: Names | None = None,
+        gamma: float | None = None,
+        tol: float = 1e-6,
+        *,
+        alpha: Mapping[str, object] | None = None,
+        encoded: bool = False,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        max_memory: float | None = None,
+        local: bool = False,
+        n_threads: int | None = None,
+        progress: bool = False,
+    ) -> BatchResult:
+        """Solve many models that differ from this one in tables, weights or observations.
+
+        `tables`, `beta` and `alpha` map edge names to arrays with the batch as their first axis,
+        and `observations` are records. `max_iter` and `time_limit` hold for each row.
+        """
+        settings = checked_settings(
+            self.resolve_gamma(gamma), tol, max_iter, time_limit, local, n_threads, max_memory
+        )
+        rows = checked_rows(self, tables, beta, alpha, observations, encoded)
+        return solve_batch(rows, settings, marginals, progress)

@@ -17,7 +17,7 @@ from pdgfast.plan.solving import check_plan
 from pdgfast.query.network import Network
 from pdgfast.solution import Solution
 from pdgfast.solve.progress import gap_bar
-from pdgfast.solve.settings import Settings
+from pdgfast.solve.settings import Settings, checked_settings
 from pdgfast.solve.warm import State, carried_over
 
 if TYPE_CHECKING:
@@ -108,7 +108,14 @@ def attempt(
         scopes = Scopes(packed.scopes.cards, *reduction.network_scopes())
         network = Network(scopes, frozen(outcome["log_tables"]))
     state = State(*core, frozen(outcome["theta"]))
-    return Solution(model, settings.gamma, outcome, network, state), outcome, reduction
+    solution = Solution(model, settings.gamma, outcome, network, state, settings.max_memory)
+    return solution, outcome, reduction
+
+
+def first_guess(model: Model, gamma: float) -> Solution:
+    """Where a solve starts: a distribution with mass on every world that the tables allow."""
+    settings = checked_settings(gamma, max_iter=0, local=True, max_memory=math.inf)
+    return attempt(model, settings)[0]
 
 
 def find_solution(

@@ -1,0 +1,118 @@
+"""A batch of models that differ in tables, weights and observations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdgfast.arrays import Floats, Ints
+from pdgfast.errors import InputError
+from pdgfast.model import Model
+from pdgfast.model.edge import WEIGHT_RANGE, checked_table, checked_weight, float_copy
+from pdgfast.model.names import chosen, state_positions
+from pdgfast.model.records import encode
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`model`, with what differs by row. Each array has `size` rows."""
+
+    model: Model
+    size: int
+    tables: dict[str, Floats]
+    alpha: dict[str, Floats]
+    beta: dict[str, Floats]
+    observed: tuple[str, ...]  # the variables that some row observes
+    states: Ints  # a column for each of them, with -1 for missing
+
+    def model_at(self, row: int) -> Model:
+        edges = dict(self.model.edges)
+        for name, stack in self.tables.items():
+            edges[name] = replace(edges[name], table=stack[row].copy())
+        for name, weights in self.alpha.items():
+            edges[name] = replace(edges[name], alpha=float(weights[row]))
+        for name, weights in self.beta.items():
+            edges[name] = replace(edges[name], beta=float(weights[row]))
+        cells = zip(self.observed, self.states[row].tolist(), strict=True)
+        seen = {name: self.model.variables[name][state] for name, state in cells if state >= 0}
+        return self.model.with_edges(edges.values()).observe(seen)
+
+
+def _by_edge(model: Model, values: object, what: str) -> dict[str, object]:
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping):
+        raise InputError(f"{what} must be a dict by edge name, not {type(values).__name__}")
+    return {name: values[name] for name in chosen(list(values), model.edges, "edge")}
+
+
+def checked_weights(values: object, field: str, where: str) -> Floats:
+    """One weight, or one per row."""
+    weights = float_copy(values, where)
+    if weights.ndim > 1:
+        raise InputError(
+            f"{where}: give one {field} per row, not an array of shape {weights.shape}"
+        )
+    low, high = WEIGHT_RANGE
+    fine = (weights == 0) | ((weights >= low) & (weights <= high))
+    for row in np.flatnonzero(~(fine | ((weights == np.inf) & (field == "beta"))))[:1]:
+        checked_weight(float(weights.flat[row]), field, f"{where}, item {row}")
+    return weights
+
+
+def _stack(model: Model, name: str, values: object) -> Floats:
+    edge, where = model.edges[name], f"edge {name!r}"
+    single = isinstance(values, np.ndarray) and values.shape == edge.table.shape
+    return checked_table(values, model.variables, edge.given, edge.target, where, batch=not single)
+
+
+def _observations(model: Model, records: object, encoded: bool) -> tuple[tuple[str, ...], Ints]:
+    if records is None:
+        return (), np.empty(0, np.int32)
+    if isinstance(records, Mapping) and all(map(np.isscalar, records.values())):
+        seen = state_positions(model.variables, records)
+        return tuple(seen), np.array(list(seen.values()), np.int32)
+    positions = encode(model.variables, records, encoded)
+    used = np.flatnonzero(positions.max(axis=0, initial=-1) >= 0)
+    names = list(model.variables)
+    return tuple(names[v] for v in used), np.ascontiguousarray(positions[:, used], np.int32)
+
+
+def checked_rows(
+    model: Model, tables: object, beta: object, alpha: object, records: object, encoded: bool
+) -> Rows:
+    """Copy and check a batch. What comes without a batch axis holds for every row."""
+    stacks = {k: _stack(model, k, v) for k, v in _by_edge(model, tables, "tables").items()}
+    alphas, betas = (
+        {k: checked_weights(v, field, f"edge {k!r}") for k, v in _by_edge(model, by, field).items()}
+        for field, by in (("alpha", alpha), ("beta", beta))
+    )
+    observed, states = _observations(model, records, encoded)
+    sizes = {
+        f"the {what} of {name!r}": len(array)
+        for what, arrays in (("tables", stacks), ("alpha", alphas), ("beta", betas))
+        for name, array in arrays.items()
+        if array.ndim > (model.edges[name].table.ndim if arrays is stacks else 0)
+    }
+    if states.ndim == 2:
+        sizes["the observations"] = len(states)
+    if len(set(sizes.values())) > 1:
+        counts = ", ".join(f"{size} for {what}" for what, size in sizes.items())
+        raise InputError(f"the batch has different numbers of rows: {counts}")
+    size = next(iter(sizes.values()), 1)
+
+    def filled(array: Floats, shape: tuple[int, ...]) -> Floats:
+        whole = (size, *shape)
+        return array if array.shape == whole else np.broadcast_to(array, whole).copy()
+
+    return Rows(
+        model.copy(),
+        size,
+        {name: filled(stack, model.edges[name].table.shape) for name, stack in stacks.items()},
+        {name: filled(weights, ()) for name, weights in alphas.items()},
+        {name: filled(weights, ()) for name, weights in betas.items()},
+        observed,
+        np.ascontiguousarray(np.broadcast_to(states, (size, len(observed)))),
+    )
