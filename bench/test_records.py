@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from bench.workloads import bnlearn
 from pdgfast._core.tree import EliminationTree
 from pdgfast.query.batch import EFFORT
-from tests.query.record_cases import scoring
 
 MISSING = 0.4
 RECORDS = {  # enough for a tenth of a second
@@ -37,7 +36,7 @@ def with_gaps(records):
 @cache
 def workload(case):
     model = bnlearn(case)
-    solution = scoring(model)
+    solution = model.solve()
     complete = solution.sample(RECORDS[case], seed=0)
     return model, solution, complete, with_gaps(complete)
 

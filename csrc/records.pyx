@@ -1,6 +1,7 @@
 """Records against tables of log factors, a group of records to a vector.
 
 Each record gets the same arithmetic whatever its lane, its batch and the number of threads.
+Throughout, r is a record's lane, v a variable and e one of its states.
 """
 
 cimport cython
@@ -117,11 +118,11 @@ cdef inline int find_rows(
     const Job* job, Py_ssize_t first, Py_ssize_t* rows, int width
 ) noexcept nogil:
     """The group that starts at `first`, and its size. Spare lanes repeat the last record."""
-    cdef int l, n = <int>min(<Py_ssize_t>width, job.n_rows - first)
-    for l in range(width):
-        rows[l] = first + min(l, n - 1)
+    cdef int r, n = <int>min(<Py_ssize_t>width, job.n_rows - first)
+    for r in range(width):
+        rows[r] = first + min(r, n - 1)
         if job.rows != NULL:
-            rows[l] = job.rows[rows[l]]
+            rows[r] = job.rows[rows[r]]
     return n
 
 
@@ -141,25 +142,25 @@ cdef inline int read_cell(const char* at, int size) noexcept nogil:
 cdef inline void copy_cells(
     const Job* job, const Py_ssize_t* rows, int_row cells, int size, int width
 ) noexcept nogil:
-    cdef Py_ssize_t step = job.record_stride, stride = job.variable_stride, k, l, v
+    cdef Py_ssize_t step = job.record_stride, stride = job.variable_stride, k, r, v
     cdef const char* at
     cdef const char* four[4]
     if width == 1 or (step == size and are_neighbours(rows)):
         for k in range(job.n_read):
             v = job.read[k]
             at = job.cells + rows[0] * step + v * stride
-            for l in range(width):
-                cells[v * width + l] = read_cell(at + l * size, size)
+            for r in range(width):
+                cells[v * width + r] = read_cell(at + r * size, size)
         return
-    for l in range(0, LANES, 4):
+    for r in range(0, LANES, 4):
         for k in range(4):
-            four[k] = job.cells + rows[l + k] * step
+            four[k] = job.cells + rows[r + k] * step
         for k in range(job.n_read):
             v = job.read[k]
-            cells[v * width + l] = read_cell(four[0] + v * stride, size)
-            cells[v * width + l + 1] = read_cell(four[1] + v * stride, size)
-            cells[v * width + l + 2] = read_cell(four[2] + v * stride, size)
-            cells[v * width + l + 3] = read_cell(four[3] + v * stride, size)
+            cells[v * width + r] = read_cell(four[0] + v * stride, size)
+            cells[v * width + r + 1] = read_cell(four[1] + v * stride, size)
+            cells[v * width + r + 2] = read_cell(four[2] + v * stride, size)
+            cells[v * width + r + 3] = read_cell(four[3] + v * stride, size)
 
 
 cdef inline bint load_group(
@@ -172,7 +173,7 @@ cdef inline bint load_group(
     cdef int wrong[LANES]
     cdef int outside, always, k, v
     cdef unsigned int card
-    cdef Py_ssize_t l, at
+    cdef Py_ssize_t r, at
     if job.cell_size == 1:
         copy_cells(job, rows, cells, 1, width)
     elif job.cell_size == 2:
@@ -186,16 +187,16 @@ cdef inline bint load_group(
         v = job.read[k]
         at, card = <Py_ssize_t>v * width, job.scopes.cards[v]
         always = not job.network or job.is_target[v] or job.soft[v] != NULL
-        for l in range(width):
-            outside = <unsigned int>cells[at + l] + 1 > card
-            wrong[l] |= outside
-            cells[at + l] |= -outside
-            live[at + l] = always | (cells[at + l] >= 0)
+        for r in range(width):
+            outside = <unsigned int>cells[at + r] + 1 > card
+            wrong[r] |= outside
+            cells[at + r] |= -outside
+            live[at + r] = always | (cells[at + r] >= 0)
     for k in range(job.n_families):
         mark_ancestors(job, job.families[k], live, width)
     outside = 0
-    for l in range(width):
-        outside |= wrong[l]
+    for r in range(width):
+        outside |= wrong[r]
     return outside
 
 
@@ -204,20 +205,20 @@ cdef inline void mark_ancestors(const Job* job, int j, int* live, int width) noe
     cdef const Scopes* scopes = job.scopes
     cdef int child[LANES]
     cdef int* parent = live + scopes.members[scopes.starts[j]] * <Py_ssize_t>width
-    cdef Py_ssize_t i, l
-    for l in range(width):
-        child[l] = parent[l]
+    cdef Py_ssize_t i, r
+    for r in range(width):
+        child[r] = parent[r]
     for i in range(scopes.starts[j] + 1, scopes.starts[j + 1]):
         parent = live + scopes.members[i] * <Py_ssize_t>width
-        for l in range(width):
-            parent[l] |= child[l]
+        for r in range(width):
+            parent[r] |= child[r]
 
 
 cdef inline void transpose(row out, row scores, int card) noexcept nogil:
-    cdef Py_ssize_t e, l
-    for l in range(LANES):
+    cdef Py_ssize_t e, r
+    for r in range(LANES):
         for e in range(card):
-            out[l * card + e] = scores[e * LANES + l]
+            out[r * card + e] = scores[e * LANES + r]
 
 
 cdef inline void write_proba(
@@ -225,26 +226,26 @@ cdef inline void write_proba(
     bint logs, int width,
 ) noexcept nogil:
     """Normalise a target's scores, one row per state, and write them. NaN if `total` is 0."""
-    cdef Py_ssize_t card = job.scopes.cards[v], e, l
+    cdef Py_ssize_t card = job.scopes.cards[v], e, r
     cdef double top[LANES]
     cdef double* out
     if logs:
-        for l in range(width):
-            top[l] = -INFINITY
+        for r in range(width):
+            top[r] = -INFINITY
         for e in range(card):
-            for l in range(width):
-                top[l] = max(top[l], scores[e * width + l])
+            for r in range(width):
+                top[r] = max(top[r], scores[e * width + r])
         for e in range(card):
-            for l in range(width):
-                scores[e * width + l] = vexp(scores[e * width + l] - top[l])
-    for l in range(width):
-        total[l] = scores[l]
+            for r in range(width):
+                scores[e * width + r] = vexp(scores[e * width + r] - top[r])
+    for r in range(width):
+        total[r] = scores[r]
     for e in range(1, card):
-        for l in range(width):
-            total[l] += scores[e * width + l]
+        for r in range(width):
+            total[r] += scores[e * width + r]
     for e in range(card):
-        for l in range(width):
-            scores[e * width + l] = scores[e * width + l] / total[l] if total[l] > 0 else NAN
+        for r in range(width):
+            scores[e * width + r] = scores[e * width + r] / total[r] if total[r] > 0 else NAN
     if n == LANES and 2 <= card <= 4 and are_neighbours(rows):
         out = job.proba[v] + rows[0] * card
         if card == 2:
@@ -254,10 +255,10 @@ cdef inline void write_proba(
         else:
             transpose(out, scores, 4)
         return
-    for l in range(n):
-        out = job.proba[v] + rows[l] * card
+    for r in range(n):
+        out = job.proba[v] + rows[r] * card
         for e in range(card):
-            out[e] = scores[e * width + l]
+            out[e] = scores[e * width + r]
 
 
 include "records_lookup.pxi"

@@ -38,13 +38,13 @@ cdef inline void find_entries(
     const Scopes* scopes, int j, const int* cells, int_row entries
 ) noexcept nogil:
     """Each record's entry in table j, with state 0 for a missing cell."""
-    cdef Py_ssize_t i, l, v
-    for l in range(LANES):
-        entries[l] = 0
+    cdef Py_ssize_t i, r, v
+    for r in range(LANES):
+        entries[r] = 0
     for i in range(scopes.starts[j], scopes.starts[j + 1]):
         v = scopes.members[i]
-        for l in range(LANES):
-            entries[l] = entries[l] * scopes.cards[v] + max(cells[v * LANES + l], 0)
+        for r in range(LANES):
+            entries[r] = entries[r] * scopes.cards[v] + max(cells[v * LANES + r], 0)
 
 
 cdef inline void look_up_log_prob(
@@ -56,18 +56,18 @@ cdef inline void look_up_log_prob(
     cdef int entries[LANES]
     cdef double total[LANES]
     cdef double value
-    cdef Py_ssize_t j, l
-    for l in range(LANES):
-        total[l] = 0
+    cdef Py_ssize_t j, r
+    for r in range(LANES):
+        total[r] = 0
     for j in range(scopes.n_tables):
         find_entries(scopes, j, cells, entries)
         table = job.logs + job.table_at[j]
         child = cells + scopes.members[scopes.starts[j]] * <Py_ssize_t>LANES
-        for l in range(LANES):
-            value = table[entries[l]]
-            total[l] += value if child[l] >= 0 else 0
-    for l in range(n):
-        job.log_z[rows[l]] = total[l]
+        for r in range(LANES):
+            value = table[entries[r]]
+            total[r] += value if child[r] >= 0 else 0
+    for r in range(n):
+        job.log_z[rows[r]] = total[r]
 
 
 cdef inline void look_up_proba(
@@ -84,7 +84,7 @@ cdef inline void look_up_proba(
     cdef int zeros[LANES]
     cdef double total[LANES]
     cdef double value
-    cdef Py_ssize_t i, j, l, v, e, at
+    cdef Py_ssize_t i, j, r, v, e, at
     cdef int stride
     memset(scores, 0, survey.n_scores * LANES * sizeof(double))
     memset(own_zeros, 0, scopes.n_variables * LANES * sizeof(int))
@@ -93,29 +93,29 @@ cdef inline void look_up_proba(
         find_entries(scopes, j, cells, entries)
         table = job.logs + job.table_at[j]
         matters = live + scopes.members[scopes.starts[j]] * <Py_ssize_t>LANES
-        for l in range(LANES):
-            is_zero[l] = matters[l] & (table[entries[l]] == -INFINITY)
-            zeros[l] += is_zero[l]
+        for r in range(LANES):
+            is_zero[r] = matters[r] & (table[entries[r]] == -INFINITY)
+            zeros[r] += is_zero[r]
         stride = 1
         for i in range(scopes.starts[j + 1] - 1, scopes.starts[j] - 1, -1):
             v = scopes.members[i]
             if job.is_target[v]:
-                for l in range(LANES):
-                    own_zeros[v * LANES + l] += is_zero[l]
-                    first[l] = entries[l] - stride * max(cells[v * LANES + l], 0)
+                for r in range(LANES):
+                    own_zeros[v * LANES + r] += is_zero[r]
+                    first[r] = entries[r] - stride * max(cells[v * LANES + r], 0)
                 for e in range(scopes.cards[v]):
                     at = (survey.score_at[v] + e) * LANES
-                    for l in range(LANES):
-                        value = (table + e * stride)[first[l]]
-                        scores[at + l] += value if matters[l] else 0
+                    for r in range(LANES):
+                        value = (table + e * stride)[first[r]]
+                        scores[at + r] += value if matters[r] else 0
             stride *= scopes.cards[v]
     for v in range(scopes.n_variables):
         if job.is_target[v]:
             at = survey.score_at[v] * LANES
             for e in range(scopes.cards[v]):
-                for l in range(LANES):
-                    value = -INFINITY if zeros[l] > own_zeros[v * LANES + l] else 0
-                    scores[at + e * LANES + l] += value
+                for r in range(LANES):
+                    value = -INFINITY if zeros[r] > own_zeros[v * LANES + r] else 0
+                    scores[at + e * LANES + r] += value
             write_proba(job, rows, n, v, scores + at, total, True, LANES)
 
 
@@ -123,26 +123,26 @@ cdef inline void survey_group(
     const Job* job, Py_ssize_t first, int_row seen, int_row cells, int_row live, int* spare
 ) noexcept nogil:
     cdef const Survey* survey = <const Survey*>job.plan
-    cdef Py_ssize_t size = job.scopes.n_variables * <Py_ssize_t>LANES, v, l, i
+    cdef Py_ssize_t size = job.scopes.n_variables * <Py_ssize_t>LANES, v, r, i
     cdef Py_ssize_t rows[LANES]
     cdef int left[LANES]
     cdef int n = find_rows(job, first, rows, LANES), n_left = 0
     if load_group(job, rows, cells, live, LANES):
         seen[0] |= WRONG
-    for l in range(LANES):
-        left[l] = not survey.look_up
+    for r in range(LANES):
+        left[r] = not survey.look_up
     for v in range(job.scopes.n_variables):
         if job.n_targets > 1 or not job.is_target[v]:
-            for l in range(LANES):
-                left[l] |= live[v * LANES + l] & (cells[v * LANES + l] < 0)
-    for l in range(n):
-        job.left[first + l] = left[l]
-        n_left += left[l]
+            for r in range(LANES):
+                left[r] |= live[v * LANES + r] & (cells[v * LANES + r] < 0)
+    for r in range(n):
+        job.left[first + r] = left[r]
+        n_left += left[r]
     if n_left:
         for v in range(job.scopes.n_variables):
-            for l in range(LANES):
-                i = v * LANES + l
-                seen[i] |= -left[l] & (MATTERS * live[i] | UNOBSERVED * (cells[i] < 0))
+            for r in range(LANES):
+                i = v * LANES + r
+                seen[i] |= -left[r] & (MATTERS * live[i] | UNOBSERVED * (cells[i] < 0))
     if n_left < n:  # what this writes for the records that are left is replaced later
         if job.n_targets:
             look_up_proba(job, rows, n, cells, live, spare, <double*>(spare + size))
@@ -162,13 +162,13 @@ cdef hot survey_task(
 
 cdef bint find_roles(const Job* job, Py_ssize_t n_threads, int* roles) noexcept:
     """Gather what the threads saw. False if a cell is out of range."""
-    cdef Py_ssize_t v, t, l
+    cdef Py_ssize_t v, t, r
     cdef int seen
     for v in range(job.scopes.n_variables):
         seen = 0
         for t in range(n_threads):
-            for l in range(LANES):
-                seen |= (<int*>(job.scratch + t * job.scratch_size))[v * LANES + l]
+            for r in range(LANES):
+                seen |= (<int*>(job.scratch + t * job.scratch_size))[v * LANES + r]
         if seen & WRONG:
             return False
         if job.is_target[v] or job.soft[v] != NULL:

@@ -188,10 +188,10 @@ cdef class Planner:
 
     cdef int take(self, int size) except -1:
         """Rows, from the smallest hole that is large enough: used rows are still in the cache."""
-        cdef int best = -1, i
+        cdef int best = -1, least = 1 << 30, i
         for i in range(self.n_holes):
-            if size <= self.hole_size[i] and (best < 0 or self.hole_size[i] <= self.hole_size[best]):
-                best = i
+            if size <= self.hole_size[i] and self.hole_size[i] <= least:
+                best, least = i, self.hole_size[i]
         if best >= 0:
             self.hole_size[best] -= size
             return self.hole_at[best] + self.hole_size[best]

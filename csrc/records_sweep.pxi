@@ -50,22 +50,22 @@ cdef inline double plus_product(double total, double a, double b, bint logs) noe
 
 
 cdef inline void fill(row values, double value, int width) noexcept nogil:
-    cdef Py_ssize_t l
-    for l in range(width):
-        values[l] = value
+    cdef Py_ssize_t r
+    for r in range(width):
+        values[r] = value
 
 
 cdef inline void load_evidence(
     const Tensor* t, const Group* g, row out, bint logs, int width
 ) noexcept nogil:
-    cdef Py_ssize_t at = <Py_ssize_t>t.source * width, l
+    cdef Py_ssize_t at = <Py_ssize_t>t.source * width, r
     cdef double state[LANES]
     cdef int e
-    for l in range(width):
-        state[l] = g.cells[at + l] & -g.live[at + l]
+    for r in range(width):
+        state[r] = g.cells[at + r] & -g.live[at + r]
     for e in range(t.size):
-        for l in range(width):
-            out[l] = one(logs) if (state[l] < 0) | (state[l] == e) else zero(logs)
+        for r in range(width):
+            out[r] = one(logs) if (state[r] < 0) | (state[r] == e) else zero(logs)
         out += width
 
 
@@ -73,29 +73,29 @@ cdef inline void load_soft(
     const Job* job, const Tensor* t, Group* g, row out, bint logs, int width
 ) noexcept nogil:
     cdef double top[LANES]
-    cdef Py_ssize_t e, l, i
+    cdef Py_ssize_t e, r, i
     fill(top, 0, width)
     for e in range(t.size):
-        for l in range(width):
-            out[e * width + l] = job.soft[t.source][g.records[l] * t.size + e]
-            top[l] = max(top[l], out[e * width + l])
+        for r in range(width):
+            out[e * width + r] = job.soft[t.source][g.records[r] * t.size + e]
+            top[r] = max(top[r], out[e * width + r])
     for e in range(t.size):
-        for l in range(width):
-            i = e * width + l
-            out[i] = vlog(out[i]) if logs else out[i] / top[l] if top[l] > 0 else 0
+        for r in range(width):
+            i = e * width + r
+            out[i] = vlog(out[i]) if logs else out[i] / top[r] if top[r] > 0 else 0
     if not logs:
-        for l in range(width):
-            g.log_scale[l] += vlog(top[l])
+        for r in range(width):
+            g.log_scale[r] += vlog(top[r])
 
 
 cdef inline const double* find_table(
     const Job* job, const Tensor* t, const Group* g, row matters, int width
 ) noexcept nogil:
     """A table's numbers, and the lanes in which they count."""
-    cdef Py_ssize_t l
+    cdef Py_ssize_t r
     if job.network:
-        for l in range(width):
-            matters[l] = g.live[t.axes[0] * <Py_ssize_t>width + l]
+        for r in range(width):
+            matters[r] = g.live[t.axes[0] * <Py_ssize_t>width + r]
     else:
         fill(matters, 1, width)
     return (<const Sweep*>job.plan).tables + job.table_at[t.source]
@@ -105,15 +105,15 @@ cdef inline void find_offsets(
     const Job* job, const Tensor* t, const Group* g, int_row offsets, int width
 ) noexcept nogil:
     """Where each record's clamped cells point in a table."""
-    cdef Py_ssize_t i, l, v
+    cdef Py_ssize_t i, r, v
     cdef int stride = 1
-    for l in range(width):
-        offsets[l] = 0
+    for r in range(width):
+        offsets[r] = 0
     for i in range(t.n_axes - 1, -1, -1):
         v = t.axes[i]
         if (<const Sweep*>job.plan).roles[v] == CLAMPED:
-            for l in range(width):
-                offsets[l] += stride * max(g.cells[v * width + l], 0)
+            for r in range(width):
+                offsets[r] += stride * max(g.cells[v * width + r], 0)
         stride *= job.scopes.cards[v]
 
 
@@ -124,12 +124,12 @@ cdef inline void load_slice(
     cdef int offsets[LANES]
     cdef const double* table = find_table(job, step.tensor, g, matters, width)
     cdef double value
-    cdef Py_ssize_t i, l
+    cdef Py_ssize_t i, r
     find_offsets(job, step.tensor, g, offsets, width)
     for i in range(step.tensor.size):
-        for l in range(width):
-            value = (table + step.out.outer[i])[offsets[l]]
-            out[i * width + l] = value if matters[l] > 0 else one(logs)
+        for r in range(width):
+            value = (table + step.out.outer[i])[offsets[r]]
+            out[i * width + r] = value if matters[r] > 0 else one(logs)
 
 
 cdef inline void add_terms(
@@ -140,7 +140,7 @@ cdef inline void add_terms(
     cdef const double* a_term[TERMS]
     cdef const double* b_term[TERMS]
     cdef double entry[TERMS]
-    cdef Py_ssize_t s, t, l, i, j, b_width = 1 if table else width
+    cdef Py_ssize_t s, t, r, i, j, b_width = 1 if table else width
     cdef double total, factor
     for t in range(n):
         a_term[t] = a + step.a.inner[first + t] * <Py_ssize_t>width
@@ -150,20 +150,20 @@ cdef inline void add_terms(
         if table:
             for t in range(n):
                 entry[t] = b_term[t][j]
-        for l in range(width):
-            total = zero(logs) if fresh else out[l]
+        for r in range(width):
+            total = zero(logs) if fresh else out[r]
             for t in range(n):
                 if not table:
-                    factor = b_term[t][j + l]
+                    factor = b_term[t][j + r]
                 elif logs:
-                    factor = entry[t] if matters[l] > 0 else 0
+                    factor = entry[t] if matters[r] > 0 else 0
                 else:  # not a branch, lest a compiler round the two cases differently
-                    factor = entry[t] * matters[l] + (1 - matters[l])
+                    factor = entry[t] * matters[r] + (1 - matters[r])
                 if logs and fresh:
-                    total = a_term[t][i + l] + factor
+                    total = a_term[t][i + r] + factor
                 else:
-                    total = plus_product(total, a_term[t][i + l], factor, logs)
-            out[l] = total
+                    total = plus_product(total, a_term[t][i + r], factor, logs)
+            out[r] = total
         out += width
 
 
@@ -203,14 +203,14 @@ cdef inline void seed(const Job* job, Group* g, row out, bint logs, int width) n
     """∂/∂Z of Z, or for the counts of log Z. A record that cannot be counted now has no weight."""
     cdef const Sweep* sweep = <const Sweep*>job.plan
     cdef const double* z = g.rows + sweep.z_at * <Py_ssize_t>width
-    cdef Py_ssize_t l
+    cdef Py_ssize_t r
     fill(out, one(logs), width)
     if job.counts != NULL:
         fill(g.weights, 0, width)
-        for l in range(g.n):
-            if z[l] > zero(logs) and (logs or z[l] >= sweep.floor):
-                out[l] = -z[l] if logs else 1 / z[l]
-                g.weights[l] = 1 if job.weights == NULL else job.weights[g.records[l]]
+        for r in range(g.n):
+            if z[r] > zero(logs) and (logs or z[r] >= sweep.floor):
+                out[r] = -z[r] if logs else 1 / z[r]
+                g.weights[r] = 1 if job.weights == NULL else job.weights[g.records[r]]
 
 
 cdef inline void count(
@@ -221,26 +221,26 @@ cdef inline void count(
     cdef const double* table = (<const Sweep*>job.plan).tables + job.table_at[t.source]
     cdef int offsets[LANES]
     cdef double shares[LANES]
-    cdef Py_ssize_t i, l, at
+    cdef Py_ssize_t i, r, at
     counts += job.table_at[t.source]
     find_offsets(job, t, g, offsets, width)
     for i in range(t.size):
         if t.kind == SLICE or logs or width == 1:
-            for l in range(width):
-                at = step.out.outer[i] + offsets[l] if t.kind == SLICE else i
-                if g.weights[l] > 0:
-                    counts[at] += g.weights[l] * (
-                        vexp(table[at] + derivative[l]) if logs else table[at] * derivative[l]
+            for r in range(width):
+                at = step.out.outer[i] + offsets[r] if t.kind == SLICE else i
+                if g.weights[r] > 0:
+                    counts[at] += g.weights[r] * (
+                        vexp(table[at] + derivative[r]) if logs else table[at] * derivative[r]
                     )
         else:
-            for l in range(LANES):
-                shares[l] = g.weights[l] * (table[i] * derivative[l]) if g.weights[l] > 0 else 0
-            for l in range(LANES // 4):
-                shares[l] += shares[l + LANES // 4] + (
-                    shares[l + LANES // 2] + shares[l + 3 * LANES // 4]
+            for r in range(LANES):
+                shares[r] = g.weights[r] * (table[i] * derivative[r]) if g.weights[r] > 0 else 0
+            for r in range(LANES // 4):
+                shares[r] += shares[r + LANES // 4] + (
+                    shares[r + LANES // 2] + shares[r + 3 * LANES // 4]
                 )
-            for l in range(1, LANES // 4):
-                shares[0] += shares[l]
+            for r in range(1, LANES // 4):
+                shares[0] += shares[r]
             counts[i] += shares[0]
         derivative += width
 
@@ -252,7 +252,7 @@ cdef inline void run_steps(
     cdef const Step* step
     cdef double* out
     cdef double total[LANES]
-    cdef Py_ssize_t k, l
+    cdef Py_ssize_t k, r
     for k in range(sweep.n_steps):
         step = sweep.steps + k
         out = g.rows + step.out.at * <Py_ssize_t>width
@@ -270,8 +270,8 @@ cdef inline void run_steps(
             count(job, step, g, out, counts, logs, width)
         else:
             write_proba(job, g.records, g.n, step.tensor.source, out, total, logs, width)
-            for l in range(width):
-                g.least[l] = min(g.least[l], total[l])
+            for r in range(width):
+                g.least[r] = min(g.least[r], total[r])
 
 
 cdef inline void sweep_groups(
@@ -280,7 +280,7 @@ cdef inline void sweep_groups(
 ) noexcept nogil:
     cdef const Sweep* sweep = <const Sweep*>job.plan
     cdef const double* z = scratch + sweep.z_at * <Py_ssize_t>width
-    cdef Py_ssize_t l
+    cdef Py_ssize_t r
     cdef Group g
     g.rows, g.cells = scratch, <int*>(scratch + sweep.n_rows * width)
     g.live = g.cells + job.scopes.n_variables * <Py_ssize_t>width
@@ -291,13 +291,13 @@ cdef inline void sweep_groups(
         fill(g.least, 1, width)
         load_group(job, g.records, g.cells, g.live, width)
         run_steps(job, &g, counts, logs, width)
-        for l in range(width):
-            g.log_scale[l] += z[l] if logs else vlog(z[l])
-        for l in range(g.n):
+        for r in range(width):
+            g.log_scale[r] += z[r] if logs else vlog(z[r])
+        for r in range(g.n):
             if job.log_z != NULL:
-                job.log_z[g.records[l]] = g.log_scale[l]
+                job.log_z[g.records[r]] = g.log_scale[r]
             if not logs:
-                job.left[first + l] = not (g.least[l] if job.n_targets else z[l]) >= sweep.floor
+                job.left[first + r] = not (g.least[r] if job.n_targets else z[r]) >= sweep.floor
         first += width
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -99,11 +99,14 @@ class Codebook:
         self._dtype = np.min_scalar_type(-max([2, *map(len, variables.values())]))
 
     def encode(
-        self, columns: Mapping[str, Any], first_row: int = 0, lenient: bool = False
+        self,
+        columns: Mapping[str, Any],
+        where: Callable[[int], str] = "row {}".format,
+        lenient: bool = False,
     ) -> Positions:
         """The positions for pandas, Arrow or plain columns, by variable.
 
-        An unknown state is an error, which counts rows from `first_row`; if `lenient`, it becomes
+        An unknown state is an error, in which `where` names the row; if `lenient`, it becomes
         UNKNOWN.
         """
         n_rows = len(next(iter(columns.values())))
@@ -119,8 +122,8 @@ class Codebook:
                 faults.append((row, name, labels[codes[row]]))
         if faults:
             row, name, label = min(faults, key=lambda fault: fault[0])
-            where = f"row {first_row + row}, column {name!r}"
-            raise unknown("state", _text(label), self._states(name), where)
+            place = f"{where(row)}, column {name!r}"
+            raise unknown("state", _text(label), self._states(name), place)
         return by_variable.T
 
     def _states(self, name: str) -> Sequence[str]:

@@ -47,7 +47,8 @@ class Scorer:
     ) -> dict[str, Floats]:
         cards = [len(self._variables[name]) for name in targets]
         # One allocation, which is large enough for huge pages sooner than its parts.
-        flat, at, result = np.empty(len(records) * sum(cards)), 0, {}
+        flat, at = np.empty(len(records) * sum(cards)), 0
+        result: dict[str, Floats] = {}
         for name, card in zip(targets, cards, strict=True):
             result[name] = flat[at : at + len(records) * card].reshape(-1, card)
             at += len(records) * card
@@ -161,4 +162,4 @@ def _checked_soft(name: str, values: Any) -> Floats:
     if not (array.min(initial=0) >= 0 and array.max(initial=0) < np.inf):
         row = np.argwhere(~((array >= 0) & (array < np.inf)))[0, 0]
         raise InputError(f"row {row} of the likelihood of {name!r} is negative, infinite or NaN")
-    return np.require(array, requirements="CA")
+    return np.require(array, requirements=["C", "A"])

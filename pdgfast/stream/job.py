@@ -1,0 +1,214 @@
+"""From the rows of a file to their scores."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pdgfast.errors import InputError
+from pdgfast.model.names import chosen, free_name
+from pdgfast.model.records import MISSING, UNKNOWN, Codebook, decode
+from pdgfast.pdg import PDG
+from pdgfast.stream.parquet import ParquetReader
+from pdgfast.stream.source import Block, Columns, is_parquet, kept_column, pa, reading
+from pdgfast.stream.text import TextReader
+
+STATUSES = ("ok", "impossible", "invalid")
+BATCH_BYTES = 1 << 24  # of positions and results at a time
+SOLVED_ROWS = 1 << 12  # at a time, when each is a model to solve
+
+
+@dataclass(frozen=True)
+class Options:
+    """What to compute for each record, and how to read the files."""
+
+    gamma: float | None = None
+    targets: Sequence[str] = ()  # variables whose probabilities are written
+    inconsistency: bool = False  # also write that of the model with the record observed
+    keep: Sequence[str] = ()  # input columns to copy
+    missing: Sequence[str] = ()  # texts, other than states, that mean an empty cell
+    allow_invalid: bool = False  # mark a row with an unknown state, where the default is an error
+    keep_empty_rows: bool = False  # read the rows of bare separators that end a CSV file as records
+    encoded: bool = False  # the cells are state positions
+
+
+@dataclass
+class Summary:
+    """What a run did. The counts leave out the parts that an earlier run had finished."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    no_column: set[str] = field(default_factory=set)  # variables that some file lacks
+    title_lines: int = 0
+    empty_rows: int = 0
+    unsolved: int = 0  # rows whose inconsistency fell short of the tolerance, and is NaN
+    parts_written: int = 0
+    parts_skipped: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.statuses.total()
+
+    def add(self, other: Summary) -> None:
+        for name, value in vars(other).items():
+            mine = getattr(self, name)
+            setattr(self, name, mine | value if isinstance(value, set) else mine + value)
+
+
+class Job:
+    """A solved model, the options, and the schema of the output."""
+
+    def __init__(
+        self, model: PDG, options: Options, paths: Sequence[str], n_threads: int | None
+    ) -> None:
+        self.model = model
+        self.options = options = replace(
+            options,
+            gamma=model.resolve_gamma(options.gamma),
+            targets=chosen(_distinct(options.targets), model.variables),
+            keep=_distinct(options.keep),
+            missing=_distinct(options.missing),
+        )
+        fields = [("row", pa.int64()), ("log_prob", pa.float64()), ("status", pa.string())]
+        fields += [(f"{v}={s}", pa.float64()) for v in options.targets for s in model.variables[v]]
+        fields += [("inconsistency", pa.float64())] * options.inconsistency
+        self._kept_types = _kept_types(paths, options.keep)
+        types: dict[str, Any] = {}
+        for name, kind in [*fields, *zip(options.keep, self._kept_types, strict=True)]:
+            types[free_name(name, types)[0]] = kind
+        self.schema = pa.schema(types)
+        self.solution = model.solve(gamma=options.gamma, n_threads=n_threads)
+        self.solution.network  # noqa: B018  (raises if the model is infeasible)
+
+    def score(
+        self,
+        path: str,
+        span: tuple[int, int] | None,
+        first_row: int,
+        n_threads: int,
+        summary: Summary,
+        advance: Callable[[float, int], object] | None = None,
+    ) -> Generator[Any, None, None]:
+        """Tables of scores for a file whose first row is `first_row`, or for a `span` of its rows.
+
+        `advance` is told the bytes and the rows of each.
+        """
+        options, variables = self.options, self.model.variables
+        codebook = Codebook(variables, options.encoded, options.missing)
+        step = 1 + BATCH_BYTES // (len(variables) + 8 * len(self.schema))
+        step = min(step, SOLVED_ROWS) if options.inconsistency else step
+        row = span[0] if span else 0
+        with reading(path), ExitStack() as stack:
+            for block in self._blocks(stack, path, span, n_threads, summary):
+                for at in range(0, block.n_rows, step):
+                    cells = {name: column.slice(at, step) for name, column in block.cells.items()}
+                    where = _locator(row, None if block.lines is None else block.lines[at:])
+                    positions = codebook.encode(cells, where, options.allow_invalid)
+                    n = len(positions)
+                    columns = [np.arange(first_row + row, first_row + row + n)]
+                    columns += self._results(positions, n_threads, summary)
+                    for column, kind in zip(block.kept, self._kept_types, strict=True):
+                        columns.append(as_type(column.slice(at, step), kind))
+                    yield pa.table(columns, schema=self.schema)
+                    row += n
+                    if advance:
+                        advance(block.progress * n / block.n_rows, n)
+
+    def _blocks(
+        self,
+        stack: ExitStack,
+        path: str,
+        span: tuple[int, int] | None,
+        n_threads: int,
+        summary: Summary,
+    ) -> Iterator[Block]:
+        variables = list(self.model.variables)
+        if is_parquet(path):
+            parquet = ParquetReader(stack, path)
+            columns = Columns.find(parquet.schema.names, variables, self.options.keep)
+            yield from parquet.blocks(columns, span, n_threads)
+        else:
+            text = TextReader(stack, path, variables, self.options.keep_empty_rows)
+            columns = Columns.find(text.header.names, variables, self.options.keep)
+            yield from text.blocks(columns, n_threads)
+            summary.title_lines += text.title_lines
+            summary.empty_rows += text.empty_rows
+        summary.no_column |= {*variables} - {*columns.variables}
+
+    def count_rows(self, path: str) -> int:
+        """The records in a CSV file, without parsing them."""
+        with reading(path), ExitStack() as stack:
+            text = TextReader(stack, path, list(self.model.variables), self.options.keep_empty_rows)
+            return sum(len(rows.lines) for rows in text.rows())
+
+    def _results(self, positions: Any, n_threads: int, summary: Summary) -> list[Any]:
+        options, solution = self.options, self.solution
+        invalid: Any = np.flatnonzero(positions.min(1) == UNKNOWN) if options.allow_invalid else []
+        positions[invalid] = MISSING
+        numbers = [solution.log_prob(positions, encoded=True, n_threads=n_threads)]
+        if options.targets:
+            proba = solution.predict_proba(
+                positions, options.targets, encoded=True, n_threads=n_threads
+            )
+            numbers += [column for table in proba.values() for column in table.T.copy()]
+        if options.inconsistency:
+            solved = self.model.solve_batch(
+                observations=positions, encoded=True, gamma=options.gamma, n_threads=n_threads
+            )
+            numbers.append(np.array(solved.inconsistency))
+            summary.unsolved += int(np.isnan(np.delete(numbers[-1], invalid)).sum())
+        status = (numbers[0] == -np.inf).view(np.int8)
+        status[invalid] = STATUSES.index("invalid")
+        for column in numbers:
+            column[invalid] = np.nan
+        summary.statuses += Counter(dict(zip(STATUSES, np.bincount(status).tolist(), strict=False)))
+        return [numbers[0], pa.array(STATUSES).take(status), *numbers[1:]]
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _locator(first_row: int, lines: Any) -> Callable[[int], str]:
+    return lambda i: f"row {first_row + i}" + ("" if lines is None else f" (line {lines[i]})")
+
+
+def _kept_types(paths: Sequence[str], keep: Sequence[str]) -> list[Any]:
+    """Each kept column's type, which is text unless all the files agree on another."""
+    found: list[set[Any]] = [set() for _ in keep]
+    for path in paths if keep else ():
+        with reading(path), ExitStack() as stack:
+            schema = ParquetReader(stack, path).schema if is_parquet(path) else None
+            for name, kinds in zip(keep, found, strict=True):
+                kind = schema.types[kept_column(schema.names, name)] if schema else pa.string()
+                kinds.add(kind.value_type if pa.types.is_dictionary(kind) else kind)
+    return [kinds.pop() if len(kinds) == 1 else pa.string() for kinds in found]
+
+
+def as_type(column: Any, kind: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid:  # bytes that are not UTF-8
+        return pa.array(
+            [cell if cell is None else decode(cell) for cell in column.to_pylist()], kind
+        )
+    except pa.ArrowNotImplementedError:
+        raise InputError(f"a column of type {column.type} cannot be kept as text") from None
+
+
+@contextmanager
+def progress_bar(total: float | None, show: bool) -> Iterator[Callable[[float, int], object]]:
+    """A function to call with the bytes and the rows that are done."""
+    if not show:
+        yield lambda size, rows: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit="B" if total else " rows", unit_scale=True, leave=False) as bar:
+        yield lambda size, rows: bar.update(min(size, total - bar.n) if total else rows)

@@ -1,0 +1,69 @@
+"""Writing tables of scores, whole or not at all."""
+
+from __future__ import annotations
+
+import gzip
+import sys
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from pdgfast.errors import require
+from pdgfast.io.files import atomic_path, is_gzip
+from pdgfast.stream.job import as_type
+from pdgfast.stream.source import PARQUET_SUFFIXES, STANDARD, pa
+
+GROUP_BYTES = 1 << 24  # of a Parquet row group; the writer keeps notes on each until the end
+_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def is_file_output(path: str) -> bool:
+    return path == STANDARD or path.lower().endswith((".csv", ".csv.gz", *PARQUET_SUFFIXES))
+
+
+def write_tables(path: str, schema: Any, tables: Generator[Any, None, None]) -> None:
+    """Write CSV or Parquet, by the suffix."""
+    with closing(tables), ExitStack() as stack:
+        if path == STANDARD:
+            return _write_csv(sys.stdout.buffer, schema, tables)
+        file: Any = stack.enter_context(open(stack.enter_context(atomic_path(path)), "wb"))
+        if is_gzip(path):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        write = _write_parquet if path.lower().endswith(PARQUET_SUFFIXES) else _write_csv
+        write(file, schema, tables)
+
+
+def _write_parquet(file: Any, schema: Any, tables: Iterable[Any]) -> None:
+    coded = [field.name for field in schema if field.type == pa.string()]
+    parquet = require("pyarrow.parquet", "tables")
+    with parquet.ParquetWriter(file, schema, use_dictionary=coded) as writer:
+        waiting, size = [], 0
+        for table in tables:
+            waiting.append(table)
+            size += table.nbytes
+            if size >= GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, size = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+def _write_csv(file: Any, schema: Any, tables: Iterable[Any]) -> None:
+    arrow = require("pyarrow.csv", "tables")
+    names = inert(pa.array(schema.names)).to_pylist()
+    arrow.write_csv(pa.table([pa.array([], pa.string())] * len(names), names), file)
+    options = arrow.WriteOptions(include_header=False, batch_size=1 << 13)
+    for table in tables:
+        columns = [
+            column if name == "status" or pa.types.is_primitive(column.type) else inert(column)
+            for name, column in zip(names, table.columns, strict=True)
+        ]
+        arrow.write_csv(pa.table(columns, names), file, options)
+
+
+def inert(column: Any) -> Any:
+    """The column as text, with an apostrophe before what a spreadsheet would run as a formula."""
+    pc, text = require("pyarrow.compute", "tables"), as_type(column, pa.string())
+    runs = pc.and_not(*(pc.match_substring_regex(text, regex) for regex in (_FORMULA, _NUMBER)))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)

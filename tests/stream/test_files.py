@@ -1,0 +1,115 @@
+"""Output files, and folders of parts."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.stream.cases import Files, parquet
+
+folder = pytest.importorskip("pdgfast.stream.folder")
+PARTS = "--part-rows", 100
+
+
+@pytest.fixture
+def files(tmp_path):
+    return Files(tmp_path)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet", "parts"])
+def test_every_output_equals_the_methods(files, output, monkeypatch):
+    monkeypatch.setattr("pdgfast.stream.job.BATCH_BYTES", 3000)
+    monkeypatch.setattr("pdgfast.stream.parquet.MAX_BLOCK_ROWS", 70)
+    assert files.score(output, "--keep", "id", "--progress", *PARTS) == 0
+    assert list(map(int, files.check(output)["id"].to_pylist())) == files.table["id"].to_pylist()
+
+
+def test_inconsistency_at_gamma_one_is_surprise(files):
+    files.paths = files.paths[:1]
+    assert files.score("out.parquet", "--inconsistency", "--gamma", 1) == 0
+    table = parquet.read_table(files.folder / "out.parquet")
+    np.testing.assert_allclose(table["inconsistency"], -np.array(table["log_prob"]), atol=1e-5)
+
+
+def test_an_output_never_replaces_an_input(files, capsys):
+    before = files.paths[2].read_bytes(), files.model_path.read_bytes()
+    os.link(files.paths[2], files.folder / "link.csv")
+    for output in ("c.csv", "link.csv", "model.json"):
+        assert files.score(output) == 2
+        assert "would replace an input" in capsys.readouterr().err
+    assert files.score(".") == 2
+    assert (files.paths[2].read_bytes(), files.model_path.read_bytes()) == before
+
+
+def test_a_failure_leaves_the_old_output(files):
+    (files.folder / "out.csv").write_text("old")
+    files.paths[2].write_text("X0\nwrong\n")
+    before = set(files.folder.iterdir())
+    assert files.score("out.csv") == 2
+    assert (files.folder / "out.csv").read_text() == "old"
+    assert set(files.folder.iterdir()) == before
+
+
+def test_shards_write_the_same_parts(files):
+    assert files.score("whole", *PARTS) == 0
+    for shard in (2, 0, 1):
+        assert files.score("shards", "--shard", f"{shard}/3", "--threads", shard + 1, *PARTS) == 0
+    assert len(files.parts("whole")) == 9
+    assert files.parts("shards") == files.parts("whole")
+    assert files.score("shards", "--shard", "3/3", *PARTS) == 2
+    assert files.score("out.csv", "--shard", "0/3") == 2
+
+
+def test_a_rerun_writes_only_what_is_not_finished(files, capsys):
+    files.score("parts", *PARTS)
+    paths, whole = sorted((files.folder / "parts").glob("part-*")), files.parts("parts")
+    paths[0].unlink()
+    paths[3].write_bytes(paths[3].read_bytes()[:-20])
+    shutil.copy(paths[4], paths[5])
+    assert files.score("parts", *PARTS) == 0
+    assert "already finished: 6" in capsys.readouterr().err
+    assert files.parts("parts") == whole
+
+
+@pytest.mark.parametrize("change", ["model", "options", "input files", "earlier state"])
+def test_a_folder_made_from_anything_else_is_refused(files, change, capsys):
+    files.score("parts")
+    whole = files.parts("parts")
+    if change == "model":
+        files.model.reweight(beta=2).save(files.model_path)
+    elif change == "input files":
+        files.paths.reverse()
+    elif change == "earlier state":
+        shutil.copy(files.paths[0], files.paths[2])
+    assert files.score("parts", *["--gamma", 0.5] * (change == "options")) == 2
+    assert change in capsys.readouterr().err
+    assert files.parts("parts") == whole
+
+
+def test_a_bad_input_leaves_the_finished_parts_and_may_be_repaired(files, capsys):
+    good = files.paths[2].read_bytes()
+    files.paths[2].write_bytes(good[:-9])
+    assert files.score("parts", *PARTS) == 2
+    assert "c.csv" in capsys.readouterr().err and len(files.parts("parts")) == 8
+    files.paths[2].write_bytes(good)
+    assert files.score("parts", *PARTS) == 0
+    assert "already finished: 8" in capsys.readouterr().err
+    files.check("parts")
+
+
+def test_damaged_parquet_is_named(files, capsys):
+    data = files.paths[1].read_bytes()
+    for damaged in (data[:-30], data[:4] + bytes(600) + data[604:]):
+        files.paths[1].write_bytes(damaged)
+        assert files.score("out.csv") == 2
+        assert "b.parquet" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("groups", "n_parts"), [([], 1), ([10], 1), ([10**6], 8), ([5000] * 20, 5), ([10**6] * 50, 50)]
+)
+def test_spans_cover_each_row_once(groups, n_parts):
+    starts, stops = zip(*folder.spans(np.cumsum([0, *groups]).tolist(), None), strict=True)
+    assert (0, *stops) == (*starts, sum(groups))
+    assert len(starts) == n_parts

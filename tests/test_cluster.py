@@ -1,0 +1,145 @@
+"""A real scheduler and worker processes, on loopback."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pdgfast as pf
+from tests import generate
+from tests.stream.cases import Files
+
+cluster = pytest.importorskip("pdgfast.cluster", exc_type=ImportError)
+psutil = pytest.importorskip("psutil")
+PATIENCE = 120  # seconds, after which a test gives up
+SMALL_PARTS = "--part-rows", 5
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster.local(2) as client:
+        yield client
+
+
+@pytest.fixture
+def files(tmp_path):
+    return Files(tmp_path)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def start(files, *options):
+    """The command in a process of its own, once it has written a part."""
+    command = [sys.executable, "-m", "pdgfast", *files.command("parts", *SMALL_PARTS, *options)]
+    driver = psutil.Popen(command, stderr=subprocess.DEVNULL)
+    wait_until(lambda: files.parts("parts") or driver.poll() is not None)
+    return driver
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    me = psutil.Process()
+    sockets = [s for process in (me, *me.children()) for s in process.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert not client.cluster.scheduler.http_application.applications
+
+
+def test_workers_write_the_parts_that_one_process_does(client, files):
+    options = "--part-rows", 100, "--keep", "id"
+    assert files.score("alone", *options) == 0
+    assert files.score("parts", *options, "--scheduler", client.scheduler.address) == 0
+    assert files.parts("parts") == files.parts("alone")
+    files.check("parts")
+    assert not [name for name in client.cluster.scheduler.worker_plugins if "pdgfast" in name]
+
+
+def test_a_corrupt_input_is_named_and_finished_parts_stay(client, files):
+    good = files.paths[2].read_bytes()
+    cluster.score(client, files.model, files.paths[:2], files.folder / "two", part_rows=100)
+    files.paths[2].write_bytes(good[:-9])
+    with pytest.raises(pf.FormatError, match=r"c\.csv"):
+        cluster.score(client, files.model, files.paths, files.folder / "parts", part_rows=100)
+    finished = files.parts("parts")
+    assert finished and finished.items() <= files.parts("two").items()
+
+
+def test_a_failed_write_is_named_and_finished_parts_stay(client, files, capsys):
+    options = "--part-rows", 100, "--scheduler", client.scheduler.address
+    files.score("parts", *options)
+    whole, blocked = files.parts("parts"), max((files.folder / "parts").glob("part-*"))
+    blocked.unlink()
+    blocked.mkdir()
+    assert files.score("parts", *options) == 2
+    assert f"cannot write {blocked}" in capsys.readouterr().err
+    blocked.rmdir()
+    assert len(files.parts("parts")) == len(whole) - 1
+    assert files.score("parts", *options) == 0 and files.parts("parts") == whole
+
+
+def test_solve_batch(client):
+    model, rng = generate.model(0), np.random.default_rng(0)
+    edge = model.edges["e0"]
+    batch = {
+        "tables": {"e0": [generate.table(rng, model, edge.given, edge.target) for _ in range(20)]},
+        "beta": {"e1": rng.uniform(1, 3, 20), "e2": 2},
+        "observations": rng.integers(-1, 2, (20, 4)),
+        "marginals": ["X0"],
+        "gamma": 0.1,
+    }
+    here = model.solve_batch(**batch)
+    there = cluster.solve_batch(client, model, **batch, chunk_rows=6, blame=True)
+    assert_allclose(there.inconsistency, here.inconsistency, atol=1e-5)
+    assert_allclose(there.marginals["X0"], here.marginals["X0"], atol=1e-4)
+    assert_allclose(there.blame["e0"], here.blame["e0"], atol=1e-4)
+
+
+def test_sweeps(client):
+    models, gammas = [generate.model(seed) for seed in range(2)], [0, 0.1, 0.5]
+    expected = [model.solve(gamma).inconsistency for model in models for gamma in gammas]
+    assert [s.inconsistency for s in cluster.sweep(client, models, gammas)] == expected
+    assert_allclose(
+        cluster.sweep(client, models[0], gammas, values_only=True), expected[:3], atol=1e-5
+    )
+    with pytest.raises(pf.NonConvexError, match="model 0 at gamma 9"):
+        cluster.sweep(client, models[0], 9)
+
+
+def test_killing_a_worker_loses_no_row(client, files):
+    driver = start(files, "--scheduler", client.scheduler.address)
+    psutil.Process(client.cluster.workers[0].pid).kill()
+    assert len(files.parts("parts")) < 140
+    assert driver.wait(PATIENCE) == 0
+    files.check("parts")
+
+
+def test_killing_the_driver_and_rerunning_loses_no_row(files):
+    driver = start(files, "--workers", 2)
+    children = driver.children(recursive=True)
+    driver.kill()
+    driver.wait()
+
+    def gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(lambda: all(map(gone, children)))
+    assert 0 < len(files.parts("parts")) < 140
+    assert files.score("parts", *SMALL_PARTS) == 0
+    files.check("parts")
+    assert not list((files.folder / "parts").glob(".*"))
+
+
+def test_bad_arguments(files, capsys):
+    assert files.score("out.csv", "--workers", 2) == 2
+    assert "must be a folder" in capsys.readouterr().err
+    assert files.score("parts", "--workers", 0) == 2
+    assert "workers" in capsys.readouterr().err
