@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from pdgfast import interop, io
+from pdgfast.learn import Learning
 from pdgfast.model import Model, Names
 from pdgfast.model.expand import expand
 from pdgfast.model.factors import FactorGraph, factor_graph, to_factors
 from pdgfast.query.structure import Structure
 from pdgfast.score import Scoring
-from pdgfast.solve import Solving
 
 
-class PDG(Scoring, Solving, Structure):
+class PDG(Scoring, Learning, Structure):
     """A probabilistic dependency graph: probability tables that may conflict."""
 
     def save(self, path: io.FilePath, format: str | None = None) -> None:
