@@ -40,8 +40,8 @@ def _text(text: str, limit: int) -> str:
 
 
 def _tooltip(text: str) -> str:
-    """Graphviz reads a tooltip's escapes and entities twice over."""
-    return _text(text, MAX_TOOLTIP).replace("&amp;", "&amp;amp;").replace("\\\\", "\\\\\\\\")
+    """Graphviz reads a tooltip's backslashes twice over."""
+    return _text(text, MAX_TOOLTIP).replace("\\\\", "\\\\\\\\")
 
 
 def _attributes(**values: object) -> str:
