@@ -9,7 +9,6 @@ import pyagrum
 import pytest
 
 from bench.workloads import bnlearn, bnlearn_path
-from tests.query.direct import distribution
 
 MARGINALS = "All marginals under evidence"
 SAMPLES = "One sample"
@@ -23,7 +22,7 @@ by_network = pytest.mark.parametrize("name", NETWORKS)
 def workload(name, seed):
     """The distribution, and some leaves of one of its samples."""
     model = bnlearn(name)
-    solution = distribution(model)
+    solution = model.solve()
     parents = {parent for edge in model.edges.values() for parent in edge.given}
     leaves = [v for v in model.variables if v not in parents]
     world = dict(zip(model.variables, solution.sample(1, seed)[0], strict=True))

@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
             ("table entries", f"{facts['table_entries']:,}"),
             ("worlds", _power_of_ten(facts["log10_worlds"])),
             ("Bayesian network", "yes" if facts["bayesian_network"] else "no"),
+            ("gamma", "not set" if facts["gamma"] is None else number(facts["gamma"])),
             ("min beta/alpha", f"{number(facts['convex_gamma'])} (every gamma up to it is convex)"),
         ]
     )
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
             ("clique entries", f"{facts['clique_entries']:,.0f}"),
             ("memory", f"{in_bytes(facts['bytes'])}, {budget}"),
         ],
-        f"A solve at gamma {number(facts['gamma'])}",
+        "A solve",
     )
     return Exit.OK
 
@@ -62,7 +63,7 @@ def _facts(model: PDG, gamma: float | None) -> dict[str, Any]:
         "log10_worlds": math.fsum(math.log10(len(states)) for states in model.variables.values()),
         "bayesian_network": _is_network(model),
         "convex_gamma": min((e.beta / e.alpha for e in edges if e.alpha), default=math.inf),
-        "gamma": model.resolve_gamma(gamma),
+        "gamma": model.gamma if gamma is None else model.resolve_gamma(gamma),
         "variables_left": plan.n_variables,
         "parts": plan.n_parts,
         "width": max(len(plan.widest) - 1, 0),

@@ -31,7 +31,7 @@ def by_state(variables: Variables, vectors: Mapping[str, Floats]) -> dict[str, d
 
 def print_marginals(marginals: Mapping[str, Mapping[str, float]], title: str = "") -> None:
     rows = (
-        (name, "   ".join(f"{state} {number(p)}" for state, p in states.items()))
+        (name, "   ".join(f"{state}: {number(p)}" for state, p in states.items()))
         for name, states in marginals.items()
     )
     print_table(rows, title)

@@ -18,7 +18,7 @@ from pdgfast.io import FORMATS, split_suffix
 from pdgfast.model.edge import checked_weight
 from pdgfast.pdg import PDG
 from pdgfast.plot import report
-from pdgfast.plot.findings import NEGLIGIBLE, culprits, disputed_first
+from pdgfast.plot.findings import NEGLIGIBLE, Findings
 
 if TYPE_CHECKING:
     from pdgfast.solution import Solution
@@ -92,7 +92,7 @@ def _excess(model: PDG, solution: Solution, args: argparse.Namespace) -> float |
         if solution.gamma == 0 and tol == args.tol:
             value = solution.inconsistency
         else:
-            value = model.inconsistency(0, tol=tol, n_threads=args.threads)
+            value = model.inconsistency(0, tol, max_memory=args.max_memory, n_threads=args.threads)
         if value <= args.fail_above:
             break
         if min(value - tol, value * (1 - tol)) > args.fail_above or value == math.inf:
@@ -114,10 +114,9 @@ def _print_all(
     solution: Solution, falls: Mapping[str, float] | None, n_threads: int | None
 ) -> None:
     fields = "inconsistency lower_bound status gamma inc idef distribution_error iterations"
-    result: dict[str, Any] = {
-        field: getattr(solution, field)
-        for field in [*fields.split(), "blame", "excluded", "conflict"]
-    }
+    result: dict[str, Any] = {field: getattr(solution, field) for field in fields.split()}
+    found = Findings(solution)
+    result |= {"blame": found.blame, "excluded": found.excluded, "conflict": solution.conflict}
     if falls is not None:
         result["leave_one_out"] = falls
     result["marginals"] = _marginals(solution, list(solution.variables), n_threads)
@@ -127,7 +126,8 @@ def _print_all(
 def _print_summary(
     solution: Solution, falls: Mapping[str, float] | None, n_threads: int | None
 ) -> None:
-    edges = solution.model.edges
+    found = Findings(solution)
+    edges = found.model.edges
 
     def stated(name: str) -> str:
         return signature(edges[name].target, edges[name].given)
@@ -148,7 +148,7 @@ def _print_summary(
         [(name, stated(name)) for name in solution.conflict],
         "These edges together rule out every world",
     )
-    blamed = culprits(solution)
+    blamed = found.culprits
     total = sum(blamed.values())
     print_table(
         (
@@ -162,11 +162,11 @@ def _print_summary(
         fallen[:N_EDGES], f"Fall in inconsistency without the edge{_among(N_EDGES, len(fallen))}"
     )
     print_table(
-        [(name, ", ".join(states)) for name, states in solution.excluded.items()],
+        [(name, ", ".join(states)) for name, states in found.excluded.items()],
         "Excluded by the limit to avoid conflict, though by no table (--gamma 0.01 keeps them)",
     )
     names = list(solution.variables)
-    shown = names if len(names) <= N_MARGINALS else disputed_first(solution)[:N_MARGINALS]
+    shown = names if len(names) <= N_MARGINALS else found.disputed_first()[:N_MARGINALS]
     title = f"Marginals{_among(N_MARGINALS, len(names))}"
     print_marginals(_marginals(solution, shown, n_threads) or {}, title)
 

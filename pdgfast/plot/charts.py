@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,8 +41,8 @@ def blame(solution: Solution, top: int = N_EDGES, ax: Any = None) -> Any:
     _check_feasible(solution)
     if not isinstance(top, (int, np.integer)) or top < 1:
         raise InputError(f"top must be an integer of at least 1, not {top!r}")
-    names = list(solution.blame)[:top]
-    nats = [max(solution.blame[name], 0) for name in names]
+    worst = dict(islice(solution.blame.items(), top))
+    names, nats = list(worst), [max(value, 0) for value in worst.values()]
     if ax is None:
         _, ax = _subplots(size=(7, 1.2 + 0.28 * len(names)))
     colours = [colour(value / max(nats) if value else 0) for value in nats]
@@ -61,7 +63,7 @@ def tables(solution: Solution, edges: Names | None = None) -> Any:
     names = list(solution.blame)[:N_TABLES] if edges is None else chosen(edges, known, "edge")
     if not 0 < len(names) <= MAX_TABLES:
         raise InputError(f"a figure shows from 1 to {MAX_TABLES} edges, not {len(names)}")
-    n_rows = [np.prod(known[name].table.shape[: len(known[name].given)]) for name in names]
+    n_rows = [math.prod(known[name].table.shape[: len(known[name].given)]) for name in names]
     heights = [0.3 * min(n, MAX_ROWS) for n in n_rows]
     size = (10, sum(heights) + 1.1 * len(names))
     figure, grid = _subplots(len(names), 2, size=size, squeeze=False, height_ratios=heights)
@@ -71,7 +73,7 @@ def tables(solution: Solution, edges: Names | None = None) -> Any:
 
 
 def _draw_pair(solution: Solution, edge: Edge, left: Any, right: Any) -> None:
-    both, variables = compare(solution, edge), solution.model.variables
+    both, variables = compare(solution, edge), solution.variables
     rows = sorted(both.worst_rows(MAX_ROWS))
     columns = both.worst_columns(rows, MAX_COLUMNS)
     heads = [printable(column_label(variables, edge, c), MAX_LABEL // 3) for c in columns]

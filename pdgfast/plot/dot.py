@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pdgfast.display import number, printable, signature
-from pdgfast.errors import InputError, require
+from pdgfast.errors import require
 from pdgfast.model import Edge, Model
-from pdgfast.plot.findings import culprits, heat
+from pdgfast.plot.findings import Findings
 
 if TYPE_CHECKING:
     from pdgfast.solution import Solution
@@ -51,13 +51,10 @@ def _attributes(**values: object) -> str:
 class Drawing:
     """The edges of a model or solution that fit in one picture: the most blamed first."""
 
-    def __init__(self, subject: Model | Solution, max_arrows: float = MAX_ARROWS) -> None:
-        if isinstance(subject, Model):
-            self.model, self.heat, self.blame = subject, {}, {}
-        elif hasattr(subject, "blame"):
-            self.model, self.heat, self.blame = subject.model, heat(subject), culprits(subject)
-        else:
-            raise InputError(f"expected a model or a solution, not {type(subject).__name__}")
+    def __init__(self, subject: Model | Findings, max_arrows: float = MAX_ARROWS) -> None:
+        self.model = subject if isinstance(subject, Model) else subject.model
+        self.heat = {} if isinstance(subject, Model) else subject.heat
+        self.blame = {} if isinstance(subject, Model) else subject.culprits
         edges = self.model.edges
         self.edges: Sequence[Edge] = list(edges.values())
         self.variables = list(self.model.variables)
@@ -136,7 +133,8 @@ def graph(subject: Model | Solution, *, whole: bool = False) -> Any:
 
     Of a large model it shows the most blamed edges and their neighbours, unless `whole`.
     """
-    drawing = Drawing(subject, math.inf if whole else MAX_ARROWS)
+    shown = subject if isinstance(subject, Model) else Findings(subject)
+    drawing = Drawing(shown, math.inf if whole else MAX_ARROWS)
     return require("graphviz", "plot").Source(drawing.source())
 
 

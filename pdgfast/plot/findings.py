@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pdgfast.arrays import Floats
+from pdgfast.errors import TooLargeError
 from pdgfast.model import Edge, Variables
 
 if TYPE_CHECKING:
@@ -71,24 +73,26 @@ def column_label(variables: Variables, edge: Edge, column: int) -> str:
     return ", ".join(states_at(variables, edge.target, column))
 
 
-def culprits(solution: Solution) -> dict[str, float]:
-    """The edges with blame to speak of, largest first."""
-    if solution.status == "infeasible":
-        return {}
-    return {name: nats for name, nats in solution.blame.items() if nats > NEGLIGIBLE}
+class Findings:
+    """A solution's derived fields, each read once."""
 
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.model, self.blame = solution, solution.model, solution.blame
+        self.culprits = {name: nats for name, nats in self.blame.items() if nats > NEGLIGIBLE}
+        top = max(self.culprits.values(), default=1)
+        # Blame as a share of the largest, and 1 for the edges that make the model infeasible.
+        self.heat = {name: nats / top for name, nats in self.culprits.items()}
+        self.heat |= dict.fromkeys(solution.conflict, 1.0)
 
-def heat(solution: Solution) -> dict[str, float]:
-    """Each culprit's blame as a share of the largest; 1 for the edges of an infeasible conflict."""
-    if solution.status == "infeasible":
-        return dict.fromkeys(solution.conflict, 1.0)
-    blamed = culprits(solution)
-    top = max(blamed.values(), default=1)
-    return {name: nats / top for name, nats in blamed.items()}
+    @cached_property
+    def excluded(self) -> dict[str, tuple[str, ...]]:
+        """Empty if the marginals do not fit, which whoever shows those will say."""
+        try:
+            return self.solution.excluded
+        except TooLargeError:
+            return {}
 
-
-def disputed_first(solution: Solution) -> list[str]:
-    """The variables: those with an excluded state, the targets of the culprits, and the rest."""
-    edges = solution.model.edges
-    targets = [v for name in culprits(solution) for v in edges[name].target]
-    return list(dict.fromkeys([*solution.excluded, *targets, *solution.model.variables]))
+    def disputed_first(self) -> list[str]:
+        """The variables: those with an excluded state, the culprits' targets, and the rest."""
+        targets = [v for name in self.culprits for v in self.model.edges[name].target]
+        return list(dict.fromkeys([*self.excluded, *targets, *self.model.variables]))

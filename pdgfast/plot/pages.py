@@ -9,7 +9,7 @@ from pdgfast.display import counted
 from pdgfast.io.files import FilePath, write_bytes
 from pdgfast.model import Model
 from pdgfast.plot import sections
-from pdgfast.plot.findings import NEGLIGIBLE, culprits, disputed_first
+from pdgfast.plot.findings import NEGLIGIBLE, Findings
 from pdgfast.plot.markup import Content, Html, render, tag
 from pdgfast.plot.sections import more, note
 
@@ -44,9 +44,10 @@ def report_html(
     solution: Solution, *, title: str = TITLE, leave_one_out: Mapping[str, float] | None = None
 ) -> str:
     """The text of the page that `report` writes."""
-    opening = tag("h1", title), sections.verdict(solution), sections.figures(solution)
+    found = Findings(solution)
+    opening = tag("h1", title), sections.verdict(found), sections.figures(found)
     body = _infeasible if solution.status == "infeasible" else _resolved
-    page = tag("main.pdgfast", opening, body(solution, leave_one_out))
+    page = tag("main.pdgfast", opening, body(found, leave_one_out))
     head = tag("head", HEAD, tag("title", title), _style())
     return f"<!DOCTYPE html>\n{tag('html', head, tag('body', page), lang='en')}\n"
 
@@ -65,15 +66,16 @@ def model_html(model: Model) -> str:
 
 def solution_html(solution: Solution) -> str:
     """A solution for a notebook: the verdict, the graph, the worst edges and a few marginals."""
-    blamed = list(culprits(solution))
-    variables = [] if solution.status == "infeasible" else disputed_first(solution)
+    found = Findings(solution)
+    blamed = list(found.culprits)
+    variables = [] if solution.status == "infeasible" else found.disputed_first()
     return _fragment(
-        sections.verdict(solution),
-        sections.figures(solution),
-        sections.picture(solution, NOTEBOOK_SECONDS),
-        sections.ranking(solution, blamed[:N_BRIEF], {}) if blamed else "",
+        sections.verdict(found),
+        sections.figures(found),
+        sections.picture(found, NOTEBOOK_SECONDS),
+        sections.ranking(found, blamed[:N_BRIEF], {}) if blamed else "",
         more(len(blamed) - N_BRIEF, "edge"),
-        sections.marginal_cards(solution, variables[:N_BRIEF]) if variables else "",
+        sections.marginal_cards(found, variables[:N_BRIEF]) if variables else "",
         more(len(variables) - N_BRIEF, "variable"),
     )
 
@@ -92,10 +94,10 @@ def _folded(n: int, noun: str, content: Content) -> Html:
     return tag("details", tag("summary", counted(n, f"more {noun}")), content)
 
 
-def _infeasible(solution: Solution, falls: Mapping[str, float] | None) -> Iterator[Content]:
+def _infeasible(found: Findings, falls: Mapping[str, float] | None) -> Iterator[Content]:
     yield tag("h2", "Which tables clash?")
-    yield sections.picture(solution, REPORT_SECONDS)
-    yield sections.edge_list(solution.model, solution.conflict[:MAX_RANKED])
+    yield sections.picture(found, REPORT_SECONDS)
+    yield sections.edge_list(found.model, found.solution.conflict[:MAX_RANKED])
     yield note(
         "A zero in a table forbids a world at any confidence above 0, and β = ∞ makes a table a "
         "constraint. Soften one of these, or drop an edge."
@@ -104,12 +106,12 @@ def _infeasible(solution: Solution, falls: Mapping[str, float] | None) -> Iterat
         yield tag("p", "It is enough to drop any one of ", sections.names(cures, N_RANKED), ".")
 
 
-def _resolved(solution: Solution, falls: Mapping[str, float] | None) -> Iterator[Content]:
-    blamed = list(culprits(solution))
+def _resolved(found: Findings, falls: Mapping[str, float] | None) -> Iterator[Content]:
+    blamed = list(found.culprits)
     links = {name: f"#edge-{i}" for i, name in enumerate(blamed[:MAX_CARDS], 1)}
     yield tag("h2", "Where is the conflict?" if blamed else "The model")
-    yield sections.picture(solution, REPORT_SECONDS, links)
-    yield _ranking(solution, blamed, links, falls)
+    yield sections.picture(found, REPORT_SECONDS, links)
+    yield _ranking(found, blamed, links, falls)
     if blamed:
         yield tag("h2", "What had to change?")
         legend = (
@@ -118,12 +120,12 @@ def _resolved(solution: Solution, falls: Mapping[str, float] | None) -> Iterator
             tag("span.key.resolved", "as resolved"),
         )
         yield tag("p", "The worst rows of each table, ", legend, ".")
-        edges = solution.model.edges
-        cards = [sections.edge_card(solution, edges[name], links[name][1:]) for name in links]
+        edges = found.model.edges
+        cards = [sections.edge_card(found, edges[name], links[name][1:]) for name in links]
         yield cards[:N_CARDS]
         if len(cards) > N_CARDS:
             yield _folded(len(cards) - N_CARDS, "table", cards[N_CARDS:])
-    if solution.excluded:
+    if found.excluded:
         yield tag("h2", "Which conflicts were escaped?")
         yield tag(
             "p",
@@ -131,12 +133,12 @@ def _resolved(solution: Solution, falls: Mapping[str, float] | None) -> Iterator
             "conflict less without them, so that conflict is not in the blame. Add a prior on "
             "the variable, or solve at a small positive γ, to keep them.",
         )
-        yield sections.exclusions(solution)
-    yield _beliefs(solution)
+        yield sections.exclusions(found)
+    yield _beliefs(found)
 
 
 def _ranking(
-    solution: Solution,
+    found: Findings,
     blamed: list[str],
     links: Mapping[str, str],
     falls: Mapping[str, float] | None,
@@ -144,29 +146,29 @@ def _ranking(
     # Observations and constraints carry no blame, so only leaving them out shows their part.
     fallen = [name for name, fall in (falls or {}).items() if fall > NEGLIGIBLE]
     edges = list(dict.fromkeys([*blamed[:N_CARDS], *fallen[:N_CARDS], *blamed, *fallen]))
-    place = {name: i for i, name in enumerate(solution.blame)}
+    place = {name: i for i, name in enumerate(found.blame)}
     first, rest = (
         sorted(part, key=place.__getitem__) for part in (edges[:N_RANKED], edges[N_RANKED:])
     )
     if not edges:
         return
-    yield sections.by_source(solution)
-    yield sections.ranking(solution, first, links, falls)
+    yield sections.by_source(found)
+    yield sections.ranking(found, first, links, falls)
     if rest:
-        hidden = sections.ranking(solution, rest[:MAX_RANKED], links, falls)
+        hidden = sections.ranking(found, rest[:MAX_RANKED], links, falls)
         yield _folded(len(rest), "edge", (hidden, more(len(rest) - MAX_RANKED, "edge")))
     meaning = "Blame is how far the resolved distribution is from an edge's table, times its β."
     if falls is not None:
         meaning += " The last column is how far the inconsistency falls when the edge is left out."
-    blameless = len(solution.model.edges) - len(edges)
+    blameless = len(found.model.edges) - len(edges)
     yield note(meaning, f" Not listed: {counted(blameless, 'edge')} with none." * (blameless > 0))
 
 
-def _beliefs(solution: Solution) -> Iterator[Content]:
-    variables = disputed_first(solution)
+def _beliefs(found: Findings) -> Iterator[Content]:
+    variables = found.disputed_first()
     yield tag("h2", "What should I believe?")
     yield tag("p", "The marginals of the resolved distribution, the most disputed first.")
-    yield sections.marginal_cards(solution, variables[:N_MARGINALS])
+    yield sections.marginal_cards(found, variables[:N_MARGINALS])
     if rest := variables[N_MARGINALS:]:
-        hidden = sections.marginal_cards(solution, rest[:MAX_MARGINALS])
+        hidden = sections.marginal_cards(found, rest[:MAX_MARGINALS])
         yield _folded(len(rest), "variable", (hidden, more(len(rest) - MAX_MARGINALS, "variable")))

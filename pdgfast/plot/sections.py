@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,17 +15,13 @@ from pdgfast.model import Edge, Model
 from pdgfast.plot.dot import Drawing, colour, lay_out
 from pdgfast.plot.findings import (
     NEGLIGIBLE,
+    Findings,
     as_rows,
     column_label,
     compare,
-    culprits,
-    heat,
     row_label,
 )
 from pdgfast.plot.markup import Content, Html, bar, table, tag
-
-if TYPE_CHECKING:
-    from pdgfast.solution import Solution
 
 MAX_ROWS = 5  # of one edge
 MINOR = 0.005  # a row with less of the worst row's blame is left out
@@ -61,12 +56,13 @@ def _shares(nats: Mapping[str, float], limit: int) -> Iterator[Content]:
         yield ", " * (i > 0), tag("b", name), f" ({nats[name] / whole:.0%})"
 
 
-def excluded_states(solution: Solution) -> list[str]:
-    return [f"{v} = {state}" for v, states in solution.excluded.items() for state in states]
+def excluded_states(found: Findings) -> list[str]:
+    return [f"{v} = {state}" for v, states in found.excluded.items() for state in states]
 
 
-def verdict(solution: Solution) -> Html:
+def verdict(found: Findings) -> Html:
     """The answer in a sentence or two."""
+    solution = found.solution
     if solution.status == "infeasible":
         return tag(
             "p.verdict.bad",
@@ -74,7 +70,7 @@ def verdict(solution: Solution) -> Html:
             names(solution.conflict, MAX_STATES),
             ".",
         )
-    blamed, excluded = culprits(solution), excluded_states(solution)
+    blamed, excluded = found.culprits, excluded_states(found)
     proved = solution.gamma == 0 and solution.lower_bound > NEGLIGIBLE
     kind = "bad" if proved or solution.inc > AGREEMENT else "warn" if excluded else "good"
     nats = tag("b", f"{number(solution.inc)} nats")
@@ -96,20 +92,21 @@ def verdict(solution: Solution) -> Html:
     return tag(f"p.verdict.{kind}", text)
 
 
-def figures(solution: Solution) -> Html:
+def figures(found: Findings) -> Html:
+    solution = found.solution
     values = {
         "Inconsistency (nats)": number(solution.inconsistency, 6),
         "Proved lower bound": number(solution.lower_bound, 6),
         "Status": solution.status,
         "γ": number(solution.gamma) if solution.gamma else "0 (the limit)",
-        "Variables": f"{len(solution.model.variables):,}",
-        "Edges": f"{len(solution.model.edges):,}",
+        "Variables": f"{len(found.model.variables):,}",
+        "Edges": f"{len(found.model.edges):,}",
     }
     return tag("dl", (tag("div", tag("dt", key), tag("dd", text)) for key, text in values.items()))
 
 
 def picture(
-    subject: Model | Solution, seconds: float, links: Mapping[str, str] | None = None
+    subject: Model | Findings, seconds: float, links: Mapping[str, str] | None = None
 ) -> Html:
     drawing = Drawing(subject)
     if not drawing.variables:
@@ -121,10 +118,10 @@ def picture(
     caption = (
         "Rounded boxes are variables; each table is an arrow, from its sources to its targets."
     )
-    if drawing.heat:
+    if drawing.blame:
         caption += " The redder, the more blame."
     if not drawing.whole:
-        which = "the most blamed and their neighbours" if drawing.heat else "the first"
+        which = "the most blamed and their neighbours" if drawing.heat else "in order"
         caption += f" Shown: {len(drawing.edges)} of {len(drawing.model.edges):,} edges, {which}."
     return tag("figure", tag("div.scroll", svg), tag("figcaption", caption))
 
@@ -138,16 +135,16 @@ def edge_list(model: Model, edges: Sequence[str]) -> Html:
 
 
 def ranking(
-    solution: Solution,
+    found: Findings,
     edges: Sequence[str],
     links: Mapping[str, str],
     falls: Mapping[str, float] | None = None,
 ) -> Html:
-    shares, total = heat(solution), sum(culprits(solution).values())
+    shares, total = found.heat, sum(found.culprits.values())
 
     def row(name: str) -> list[Content]:
-        edge, share = solution.model.edges[name], shares.get(name, 0.0)
-        nats = solution.blame[name] if share else 0.0
+        edge, share = found.model.edges[name], shares.get(name, 0.0)
+        nats = found.blame[name] if share else 0.0
         return [
             tag("a", name, href=links[name]) if name in links else name,
             signature(edge.target, edge.given),
@@ -162,10 +159,10 @@ def ranking(
     return table(heads + ["Fall without it"] * (falls is not None), map(row, edges), "edges")
 
 
-def by_source(solution: Solution) -> Content:
+def by_source(found: Findings) -> Content:
     """The blame of each model in a union, whose edges are named `source/name`."""
-    blamed, totals = culprits(solution), dict[str, float]()
-    for name in solution.model.edges:
+    blamed, totals = found.culprits, dict[str, float]()
+    for name in found.model.edges:
         source, slash, _ = name.partition("/")
         if not slash:
             return ""
@@ -179,13 +176,13 @@ def _cell(**values: float) -> Content:
     return [tag(f"span.value.{kind}", bar(p, kind), probability(p)) for kind, p in values.items()]
 
 
-def edge_card(solution: Solution, edge: Edge, anchor: str) -> Html:
+def edge_card(found: Findings, edge: Edge, anchor: str) -> Html:
     """An edge's most blamed rows, as stated and as resolved."""
-    variables, nats = solution.model.variables, number(solution.blame[edge.name])
+    variables, nats = found.model.variables, number(found.blame[edge.name])
     about = tag("small", f"{signature(edge.target, edge.given)}, {nats} nats")
     title = tag("h3", edge.name, " ", about)
     try:
-        both = compare(solution, edge)
+        both = compare(found.solution, edge)
     except TooLargeError as error:
         return tag("article", title, note(f"Left out: {error}."), id=anchor)
     worst = both.worst_rows(MAX_ROWS)
@@ -225,29 +222,29 @@ def _stated_rows(model: Model, edge: Edge, variable: str, state: str) -> Content
     return table(heads, cells, "stated"), more(len(rows) - MAX_ROWS, "row")
 
 
-def exclusions(solution: Solution) -> Iterator[Content]:
+def exclusions(found: Findings) -> Iterator[Content]:
     """Each excluded state, with the rows that are no longer put to the test."""
-    model = solution.model
-    for variable, states in islice(solution.excluded.items(), MAX_EXCLUDED):
+    model = found.model
+    for variable, states in islice(found.excluded.items(), MAX_EXCLUDED):
         edges = [edge for edge in model.edges.values() if variable in edge.given]
         targets = [frozenset(edge.target) for edge in edges]
         edges.sort(key=lambda edge: -targets.count(frozenset(edge.target)))  # rivals first
         title = tag("h3", variable, " is never ", names(states, MAX_STATES))
         rows = (_stated_rows(model, e, variable, states[0]) for e in edges[:MAX_WITNESSES])
         yield tag("article", title, rows, more(len(edges) - MAX_WITNESSES, "edge"))
-    yield more(len(solution.excluded) - MAX_EXCLUDED, "variable")
+    yield more(len(found.excluded) - MAX_EXCLUDED, "variable")
 
 
-def marginal_cards(solution: Solution, variables: Sequence[str]) -> Html:
+def marginal_cards(found: Findings, variables: Sequence[str]) -> Html:
     try:
-        vectors = solution.marginals(variables)
+        vectors = found.solution.marginals(variables)
     except TooLargeError as error:
         return note(f"The marginals are left out: {error}.")
-    return tag("div.grid", (_marginal(solution, name, p) for name, p in vectors.items()))
+    return tag("div.grid", (_marginal(found, name, p) for name, p in vectors.items()))
 
 
-def _marginal(solution: Solution, name: str, vector: Floats) -> Html:
-    states, excluded = solution.model.variables[name], solution.excluded.get(name, ())
+def _marginal(found: Findings, name: str, vector: Floats) -> Html:
+    states, excluded = found.model.variables[name], found.excluded.get(name, ())
     shown = sorted(np.argsort(-vector, kind="stable")[:MAX_STATES].tolist())
     lines = (
         (

@@ -57,7 +57,7 @@ def test_solve_json(run):
 
 def test_solve_summary_and_report(run):
     text = run("solve", "p.bif", "q.json", "--report", "out.html", "--leave-one-out")
-    for part in (f"{VALUE:.5f}", "optimal", "p/A", "q/A", "x 0.6", "without the edge"):
+    for part in (f"{VALUE:.5f}", "optimal", "p/A", "q/A", "x: 0.6", "without the edge"):
         assert part in text
     assert "p.bif + q.json" in Path("out.html").read_text("utf-8")
 
@@ -209,7 +209,7 @@ def test_as_a_process_with_an_ascii_terminal_and_a_closed_pipe():
     path = os.pathsep.join([str(Path(pf.__file__).parents[1]), *sys.path])
     environment = {**os.environ, "PYTHONPATH": path, "PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
-    assert b"klein 0.73" in done.stdout
+    assert b"klein: 0.73" in done.stdout
     reader, writer = os.pipe()
     os.close(reader)
     done = subprocess.run(command, env=environment, stdout=writer, stderr=subprocess.PIPE)
