@@ -12,6 +12,20 @@ include "passes.pxi"
 
 cnp.import_array()
 
+cdef enum:
+    REGION_ENTRIES = 1 << 19  # about as long as a busy machine takes to start a parallel region
+
+
+cdef bint threads_pay(const Tree* tree) noexcept:
+    """Whether the cliques that threads would share are large enough on average."""
+    cdef Py_ssize_t size, gain = 0
+    cdef int n
+    for n in range(tree.n_nodes):
+        size = tree.nodes[n].card * tree.nodes[n].width
+        if size >= PARALLEL_ENTRIES:
+            gain += size - REGION_ENTRIES
+    return gain > 0
+
 
 cdef class Workspace:
     """Passes with only the buffers that a query needs, from NumPy, which asks for huge pages."""
@@ -26,7 +40,7 @@ cdef class Workspace:
         self.arena, self.arrays, self.tree = Arena(), [], whole[0]
         self.tree.separator_entries = 0
         self.tree.clique_entries = 0
-        if n_threads > 1 and whole.clique_entries >= PARALLEL_ENTRIES:
+        if n_threads > 1 and threads_pay(whole):
             self.tree.clique_entries = PARALLEL_ENTRIES
         init_passes(&self.p, self.arena, &self.tree, max(n_threads, 1))
         self.tree = whole[0]

@@ -143,7 +143,7 @@ def draw(network, states, out, uint64_t key, int n_threads):
     cdef Py_ssize_t n = len(out), room = <Py_ssize_t>s.n_variables * BLOCK, i, start, stop
     cdef Py_ssize_t n_blocks = (n + BLOCK - 1) // BLOCK
     cdef int* rows = ints(out, n * s.n_variables)
-    n_threads = max(1, min(n_threads, n_blocks * room >> 16))  # a thread needs 100 µs of work
+    n_threads = max(1, min(n_threads, n_blocks * room >> 20))  # a thread needs a millisecond
     cdef int* worlds = arena.ints(room * n_threads, 0)
     cdef cnp.ndarray table = new_array(cnp.NPY_FLOAT64, len(network[1]))
     cdef double* sums = <double*>cnp.PyArray_DATA(table)
