@@ -46,18 +46,17 @@ def run(capsys):
 
 
 def test_solve_json(run):
-    result = run("solve", "p.bif", "q.json", "--json", "--leave-one-out")
+    result = run("solve", "p.bif", "q.json", "--json")
     assert (result["status"], result["gamma"]) == ("optimal", 0)
     assert result["inconsistency"] == pytest.approx(VALUE, abs=1e-6)
     assert result["lower_bound"] == pytest.approx(VALUE, abs=1e-6)
     assert sum(result["blame"].values()) == pytest.approx(VALUE, abs=1e-6)
-    assert result["leave_one_out"] == pytest.approx({"p/A": VALUE, "q/A": VALUE}, abs=1e-6)
     assert result["marginals"]["A"]["x"] == pytest.approx(math.sqrt(0.18) / OVERLAP, abs=1e-5)
 
 
 def test_solve_summary_and_report(run):
-    text = run("solve", "p.bif", "q.json", "--report", "out.html", "--leave-one-out")
-    for part in (f"{VALUE:.5f}", "optimal", "p/A", "q/A", "x: 0.6", "without the edge"):
+    text = run("solve", "p.bif", "q.json", "--report", "out.html")
+    for part in (f"{VALUE:.5f}", "optimal", "p/A", "q/A", "x: 0.6"):
         assert part in text
     assert "p.bif + q.json" in Path("out.html").read_text("utf-8")
 

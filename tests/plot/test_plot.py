@@ -89,12 +89,13 @@ def test_the_rows_of_an_edge_sum_to_its_blame(seed):
 
 
 def test_the_report_ranks_edges_and_shows_both_tables(solution, tmp_path):
-    plot.report(solution, tmp_path / "r.html", leave_one_out=floomp().leave_one_out())
+    falls = {"book": 0.875, "hunch": 0.75, "locals": 0.625}
+    plot.report(solution, tmp_path / "r.html", leave_one_out=falls)
     page = Page((tmp_path / "r.html").read_text("utf-8"))
     assert "disagree by 1.024 nats" in page.text
     assert page.text.index("book") < page.text.index("hunch") < page.text.index("locals")
     assert f"0.920{solution.conditional('G', 'F')[0, 0]:.3f}" in page.text
-    assert "Fall without it" in page.text
+    assert "Fall without it" in page.text and "0.875" in page.text
     anchors = {f"#{name}" for name in page.values("id")}
     assert anchors >= set(page.values("href", "src", "xlink:href")) != set()
 
