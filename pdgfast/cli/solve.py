@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import os
+import sys
 from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -64,8 +65,10 @@ def run(args: argparse.Namespace) -> int:
 
     falls = None
     if args.leave_one_out and not shortfall:
-        falls = model.leave_one_out(args.gamma, n_threads=args.threads)
-        falls = dict(sorted(falls.items(), key=lambda item: -item[1]))
+        if solution.status == "local":
+            raise InputError("--leave-one-out needs a gamma at which the model is convex")
+        progress = sys.stderr.isatty()
+        falls = model.leave_one_out(args.gamma, args.tol, n_threads=args.threads, progress=progress)
     if args.report is not None:
         title = " + ".join(map(os.path.basename, args.models))
         report(solution, args.report, title=title, leave_one_out=falls)

@@ -9,6 +9,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from pdgfast.cli.common import add_models, add_threads
+from pdgfast.errors import NonConvexError
 from pdgfast.pdg import PDG
 
 if TYPE_CHECKING:
@@ -49,12 +50,15 @@ def add_solver(parser: argparse.ArgumentParser) -> None:
 
 def solve(model: PDG, args: argparse.Namespace) -> Solution:
     """Solve as the options say, with a progress bar in a terminal."""
-    return model.solve(
-        args.gamma,
-        tol=args.tol,
-        time_limit=args.time_limit,
-        max_memory=args.max_memory,
-        local=args.local,
-        n_threads=args.threads,
-        progress=sys.stderr.isatty(),
-    )
+    try:
+        return model.solve(
+            args.gamma,
+            tol=args.tol,
+            time_limit=args.time_limit,
+            max_memory=args.max_memory,
+            local=args.local,
+            n_threads=args.threads,
+            progress=sys.stderr.isatty(),
+        )
+    except NonConvexError as error:
+        raise NonConvexError(str(error).replace("local=True", "--local")) from None

@@ -56,9 +56,17 @@ def test_solve_json(run):
 
 def test_solve_summary_and_report(run):
     text = run("solve", "p.bif", "q.json", "--report", "out.html")
-    for part in (f"{VALUE:.5f}", "optimal", "p/A", "q/A", "x: 0.6"):
+    for part in (f"{VALUE:.7f}"[:-2], "optimal", "p/A", "q/A", "x: 0.6"):
         assert part in text
     assert "p.bif + q.json" in Path("out.html").read_text("utf-8")
+
+
+def test_leave_one_out(run):
+    arguments = ["solve", "p.bif", "q.json", "--leave-one-out"]
+    falls = run(*arguments, "--json")["leave_one_out"]
+    assert falls == pytest.approx({"p/A": VALUE, "q/A": VALUE}, abs=1e-6)
+    assert "p/A  0.6931" in run(*arguments, "--report", "out.html").partition("without the edge")[2]
+    assert "Fall without it" in Path("out.html").read_text("utf-8")
 
 
 def test_excluded_states_are_shown(run):
@@ -106,8 +114,9 @@ def test_a_solve_that_falls_short(run):
 
 def test_local_and_memory(run):
     generate.model(0, 9, 14).save("m.json")
-    assert "convex" in run("solve", "m.json", "--gamma", 3, status=2)
+    assert "--local" in run("solve", "m.json", "--gamma", 3, status=2)
     assert run("solve", "m.json", "--gamma", 3, "--local", "--json")["status"] == "local"
+    assert "convex" in run("solve", "m.json", "--gamma", 3, "--local", "--leave-one-out", status=2)
     assert "widest clique" in run("solve", "m.json", "--max-memory", "1kB", status=2)
     assert [size(text) for text in ("2e3", "2k", "1.5 GB", "1MiB")] == [2e3, 2e3, 1.5e9, 2**20]
 
