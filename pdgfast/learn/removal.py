@@ -55,14 +55,8 @@ def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str,
     if gamma == 0 and whole["lower"] <= 0:
         wanted = []
     state = _warm_state(model, reduction, settings, whole) if len(wanted) > 1 else None
-    n_workers = int(
-        max(
-            min(
-                settings.n_threads, len(wanted), settings.max_memory / (bytes_needed(reduction) + 1)
-            ),
-            1,
-        )
-    )
+    room = settings.max_memory / (bytes_needed(reduction) + 1)
+    n_workers = max(int(min(settings.n_threads, len(wanted), room)), 1)
     if n_workers > 1:
         settings = settings._replace(n_threads=1, max_memory=settings.max_memory / n_workers)
     errors: list[BaseException] = []
@@ -93,10 +87,10 @@ def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str,
 def _warm_state(
     model: Model, reduction: Reduction, settings: Settings, whole: Outcome
 ) -> State | None:
-    """θ after as many iterations as the value took: the limit itself is not needed."""
-    if whole["iterations"] < WARM_FROM or whole["upper"] == math.inf:
+    """θ after as many iterations as the value took. At γ = 0 it is no better than a cold start."""
+    if settings.gamma == 0 or whole["iterations"] < WARM_FROM or whole["upper"] == math.inf:
         return None
-    brief = settings._replace(max_iter=whole["iterations"], local=True)
+    brief = settings._replace(max_iter=whole["iterations"])
     return State(*reduction.core_scopes(), run(model, reduction, brief, True)["theta"])
 
 
@@ -107,7 +101,7 @@ def _in_threads(
     errors: list[BaseException],
     progress: bool,
 ) -> list[float]:
-    """`job` of each item. An exception, Ctrl-C too, goes into `errors` to end the running solves."""
+    """`job` of each item. An exception, Ctrl-C too, ends the running solves through `errors`."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(n_workers) as pool:

@@ -1,0 +1,128 @@
+"""The gradient beside a solve, leave-one-out beside a loop, and EM beside pyAgrum."""
+
+from functools import cache
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bench import workloads
+
+GAMMAS = (0, 0.01)
+ROUNDS = 5
+QUICK = [name for name in workloads.RECIPES if name != "ktree_200_3"]
+LEFT_OUT = ("ktree_30_4", "alarm_studies", "alarm_union", "hepar2_union")
+BATCH = 2000
+RECORDS, MISSING = 100_000, 0.3
+PEER_RECORDS = 2000  # pyAgrum takes records one by one, so its time is scaled up from these
+EM = f"One EM iteration on {RECORDS:,} alarm records with {MISSING:.0%} missing, one thread"
+
+build = cache(workloads.build)
+
+
+def label(benchmark, group, case, who):
+    benchmark.group = group
+    benchmark.extra_info.update(case=case, who=who)
+
+
+def from_scratch(benchmark, model, job, rounds=ROUNDS):
+    return benchmark.pedantic(
+        job, setup=lambda: ((model.copy(),), {}), rounds=rounds, warmup_rounds=1
+    )
+
+
+@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("gamma", GAMMAS)
+@pytest.mark.parametrize("who", ["pdgfast", "solve alone"])
+def test_gradient(benchmark, seed, name, gamma, who):
+    label(benchmark, f"Value and gradient in every table at γ = {gamma}, one thread", name, who)
+    model = build(name, seed)
+    if who == "pdgfast":
+        value, _ = from_scratch(
+            benchmark, model, lambda m: m.inconsistency_and_grad(None, gamma, n_threads=1)
+        )
+    else:
+        value = from_scratch(benchmark, model, lambda m: m.solve(gamma, n_threads=1)).inconsistency
+    assert value == pytest.approx(model.inconsistency(gamma), rel=2e-6, abs=2e-6)
+
+
+@pytest.mark.parametrize("name", ["joint_0", "asia_studies", "alarm_studies"])
+@pytest.mark.parametrize("who", ["pdgfast", "solve_batch with marginals"])
+def test_batch(benchmark, seed, name, who):
+    label(benchmark, f"Value and gradient for {BATCH:,} tables at γ = 0.01, one thread", name, who)
+    model = build(name, seed)
+    edge = list(model.edges.values())[-1]
+    noisy = edge.table * np.random.default_rng(seed).lognormal(0, 0.5, (BATCH, *edge.table.shape))
+    stack = noisy / noisy.sum(tuple(range(-len(edge.target), 0)), keepdims=True)
+    options = {"tables": {edge.name: stack}, "gamma": 0.01, "n_threads": 1}
+    if who == "pdgfast":
+        found = benchmark.pedantic(model.gradient_batch, (edge.name,), options, rounds=2)
+    else:
+        options["marginals"] = edge.target
+        found = benchmark.pedantic(model.solve_batch, (), options, rounds=2)
+    assert (found.status == "optimal").all()
+
+
+@pytest.mark.parametrize("name", LEFT_OUT)
+@pytest.mark.parametrize("gamma", GAMMAS)
+@pytest.mark.parametrize("who", ["pdgfast", "two threads", "a loop over inconsistency"])
+def test_leave_one_out(benchmark, seed, name, gamma, who):
+    label(benchmark, "leave_one_out", f"{name}, γ = {gamma}", who)
+
+    def loop(model):
+        edges = model.edges.values()
+        for left in [None, *edges]:
+            model.with_edges(e for e in edges if e is not left).inconsistency(gamma, n_threads=1)
+
+    def method(model):
+        model.leave_one_out(gamma, n_threads=2 if who == "two threads" else 1)
+
+    from_scratch(benchmark, build(name, seed), loop if "loop" in who else method, 2)
+
+
+@cache
+def alarm_records(seed):
+    model = workloads.bnlearn("alarm")
+    records = model.solve().sample(RECORDS, seed=seed)
+    gaps = np.random.default_rng(seed).random(records.shape) < MISSING
+    return model, np.where(gaps, -1, records)
+
+
+def test_em(benchmark, seed):
+    """A whole call, which also checks and sorts the records, and scores the new tables."""
+    label(benchmark, EM, "alarm", "pdgfast")
+    model, records = alarm_records(seed)
+    benchmark.pedantic(model.fit, (records,), {"max_iter": 1, "n_threads": 1}, rounds=3)
+
+
+def test_em_pyagrum(benchmark, seed):
+    """What a further iteration adds, so without reading the records or starting up."""
+    gum = pytest.importorskip("pyagrum")
+    label(benchmark, EM, "alarm", "pyAgrum")
+    model, records = alarm_records(seed)
+    network = gum.BayesNet()
+    for name, states in model.variables.items():
+        network.add(gum.LabelizedVariable(name, name, list(states)))
+    for edge in model.edges.values():
+        for parent in reversed(edge.given):
+            network.addArc(parent, edge.target[0])
+        network.cpt(edge.target[0]).fillWith(edge.table.ravel().tolist())
+    columns = zip(model.variables.items(), records[:PEER_RECORDS].T, strict=True)
+    frame = pd.DataFrame({v: np.array([*states, "?"])[cells] for (v, states), cells in columns})
+
+    def run(iterations):
+        learner = gum.BNLearner(frame, network, ["?"])
+        learner.setNumberOfThreads(1)
+        learner.useSmoothingPrior(1.0)
+        learner.useEM(1e-12, 0.0)
+        learner.EMsetMaxIter(iterations)
+        start = perf_counter()
+        learner.learnParameters(network, False)
+        return learner.EMnbrIterations(), perf_counter() - start
+
+    (few, short), (more, long) = benchmark.pedantic(lambda: (run(1), run(3)))
+    benchmark.extra_info.update(
+        seconds=(long - short) / (more - few) * RECORDS / PEER_RECORDS,
+        note=f"scaled from {PEER_RECORDS:,} records",
+    )

@@ -1,0 +1,247 @@
+"""Learning tables from N records, by lowering
+
+    loss = Σ_r [I(model with r observed) - I(model)] - pseudocount Σ_a β_a Σ log p_a,
+
+where I is the inconsistency at γ = 1. With n the sum of the records' masses and m the model's own,
+
+    ∂ loss / ∂ log p = β (N m - n - pseudocount).
+
+If every learned edge is free, as in a network, I(model) is constant and p ∝ n + pseudocount is an
+EM step. Otherwise L-BFGS runs on the logits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError, NonConvexError, ZeroProbabilityError
+from pdgfast.learn.likelihood import Likelihood, M, Sample, feasible_value
+from pdgfast.model import Edge, Model, Names
+from pdgfast.model.names import chosen, listing
+from pdgfast.solve.driver import find_value, reduced
+from pdgfast.solve.progress import bar
+from pdgfast.solve.settings import checked_settings
+
+SOLVER_TOL = 1e-9  # so that the solver's error is small beside a step's gain
+SMOOTHING = 1e-3  # of the uniform table, mixed into a row whose zeros cannot stay
+JITTER = 0.5  # the spread of the log noise that tells a hidden variable's states apart
+STRETCH = 1.5  # by which an EM step is lengthened after each that succeeds
+MAX_STRETCH = 1e3
+MAX_LEAP = 2.0  # in a log entry, beyond the EM step: more could lose an entry to underflow
+LEAST_LOGIT = -600.0  # below its row's largest, so that no entry underflows
+QUIET_STEPS = 3  # of L-BFGS in a row must gain less than `tol`, as single ones often do
+
+
+class Options(NamedTuple):
+    pseudocount: float
+    tol: float
+    max_iter: float
+    callback: Callable[[float], object] | None = None
+    progress: bool = False
+
+
+class Point(NamedTuple):
+    tables: Floats
+    loss: float
+    counts: Floats  # n + pseudocount
+    expected: Floats | float  # N m, where I(model) varies
+    impossible: int | None  # the row of the first record that is
+
+
+@dataclass
+class Objective:
+    likelihood: Likelihood
+    sample: Sample
+    pseudocount: float
+
+    @cached_property
+    def size(self) -> float:
+        return float(self.sample.weights.sum())
+
+    @cached_property
+    def constant(self) -> float | None:
+        """I(model), if the learned tables have no effect on it."""
+        of = self.likelihood
+        model = of.put(of.model, of.normalised(np.ones(len(of.tables))))
+        names = list(model.edges)
+        free = {names[j] for j in reduced(model.packed(), True).free_edges}
+        if not free.issuperset(edge.name for edge in of.edges):
+            return None
+        return find_value(model, of.settings)
+
+    def __call__(self, tables: Floats) -> Point:
+        of, own = self.likelihood, self.constant
+        expected: Floats | float = 0.0
+        values, counts = of.expect(tables, self.sample)
+        if (ruled_out := self.sample.rows[values == math.inf]).size:
+            return Point(tables, math.inf, counts, expected, int(ruled_out.min()))
+        if own is None:
+            (own,), masses = of.expect(tables, Sample.blank(of.model))
+            expected = self.size * masses
+        loss = float((self.sample.weights * (values - own)).sum())
+        if self.pseudocount:
+            with np.errstate(divide="ignore"):
+                loss -= self.pseudocount * float((of.beta * np.log(tables)).sum())
+        return Point(tables, loss, counts + self.pseudocount, expected, None)
+
+
+def learned_edges(model: Model, edges: Names | None) -> Sequence[str]:
+    """The edges named, or by default all whose table the loss depends on."""
+    soft = [name for name, edge in model.edges.items() if 0 < edge.beta < math.inf]
+    names = soft if edges is None else chosen(edges, model.edges, "edge")
+    for name in names:
+        if not 0 < (beta := model.edges[name].beta) < math.inf:
+            raise InputError(
+                f"edge {name!r} has beta {beta:g}: only a table with a finite beta above 0 "
+                "can be learned"
+            )
+    if not names:
+        raise InputError("there is no table to learn: name an edge with a finite beta above 0")
+    return names
+
+
+def fit(
+    model: M, sample: Sample, names: Sequence[str], options: Options, n_threads: int | None
+) -> M:
+    settings = checked_settings(1.0, SOLVER_TOL, n_threads=n_threads)
+    objective = Objective(Likelihood(model, names, settings), sample, options.pseudocount)
+    try:
+        best, start = _first_points(objective)
+    except NonConvexError:
+        weak = [edge.name for edge in model.edges.values() if edge.beta < edge.alpha]
+        raise NonConvexError(
+            f"fit works at gamma 1, where this model is not convex, as beta < alpha on the edges "
+            f"{listing(weak)}: raise beta or lower alpha"
+        ) from None
+    with ExitStack() as stack:
+        shown = (
+            stack.enter_context(bar(desc="fitting", unit=" steps")) if options.progress else None
+        )
+
+        def reached(point: Point) -> None:
+            nonlocal best
+            best = point if point.loss <= best.loss else best
+            if shown is not None:
+                shown.set_postfix_str(f"loss {best.loss:.9g}", refresh=False)
+                shown.update()
+            if options.callback is not None:
+                options.callback(best.loss)
+
+        if options.max_iter >= 1:
+            descend = _quasi_newton if objective.constant is None else _expectation_maximisation
+            descend(objective, start, options, reached)
+    return objective.likelihood.put(model, best.tables)
+
+
+def _first_points(objective: Objective) -> tuple[Point, Point]:
+    """The tables as given, and as near to them as a descent can start."""
+    of = objective.likelihood
+    given = start = objective(of.tables)
+    tables = _without_symmetry(of, objective.sample)
+    if given.loss == math.inf:
+        lacking = of.by_row(tables, np.minimum) == 0
+        tables = of.normalised(tables + SMOOTHING * lacking * of.normalised(np.ones(len(tables))))
+    if tables is not of.tables:
+        start = objective(tables)
+    if start.impossible is not None:
+        feasible_value(of.put(of.model, tables), of.settings)
+        raise ZeroProbabilityError(
+            f"row {start.impossible} of the records is impossible whatever is learned: a zero in "
+            "another table, or an edge with infinite beta, rules it out"
+        )
+    return given, start
+
+
+def _without_symmetry(of: Likelihood, sample: Sample) -> Floats:
+    """The tables, with fixed noise where they all treat a hidden variable's states alike.
+
+    Such a point is stationary, so no descent would leave it.
+    """
+    tops = zip(of.model.variables.items(), sample.records.max(axis=0), strict=True)
+    alike = {v for (v, states), top in tops if top < 0 and len(states) > 1}
+
+    def inputs(edge: Edge) -> tuple[str, ...]:
+        """The variables whose states the edge can tell apart by what goes with them."""
+        return edge.scope if len(edge.target) > 1 else edge.given
+
+    for edge in of.model.edges.values():
+        hidden = alike.intersection(inputs(edge)) if edge.beta else ()
+        alike -= {v for v in hidden if np.ptp(edge.table, edge.scope.index(v)).any()}
+    noisy = [not alike.isdisjoint(inputs(edge)) for edge in of.edges]
+    if not any(noisy):
+        return of.tables
+    spread = JITTER * np.repeat(noisy, [edge.table.size for edge in of.edges])
+    return of.normalised(of.tables * np.random.default_rng(0).lognormal(0, spread))
+
+
+def _expectation_maximisation(
+    objective: Objective, point: Point, options: Options, reached: Callable[[Point], None]
+) -> None:
+    """EM, with steps lengthened in log space for as long as that lowers the loss."""
+    of, stretch, n_steps = objective.likelihood, 1.0, 0
+    while n_steps < options.max_iter:
+        tables = of.normalised(np.where(of.by_row(point.counts) > 0, point.counts, of.tables))
+        if np.array_equal(tables, point.tables):
+            return reached(point)
+        if stretch > 1:
+            live = (tables > 0) & (point.tables > 0)
+            step = np.log(np.where(live, tables, 1)) - np.log(np.where(live, point.tables, 1))
+            tables = of.normalised(
+                tables * np.exp(((stretch - 1) * step).clip(-MAX_LEAP, MAX_LEAP))
+            )
+        new = objective(tables)
+        gained = point.loss - new.loss > options.tol * objective.size
+        if stretch == 1 or new.loss < point.loss:
+            point, n_steps = new, n_steps + 1
+            reached(point)
+        if stretch == 1 and not gained:
+            return None
+        # The first step comes from afar, and with complete records it is the last.
+        stretch = min(stretch * STRETCH, MAX_STRETCH) if gained and n_steps > 1 else 1.0
+    return None
+
+
+def _quasi_newton(
+    objective: Objective, start: Point, options: Options, reached: Callable[[Point], None]
+) -> None:
+    """L-BFGS on the logits, each in units of about its curvature at the start."""
+    from scipy.optimize import minimize
+
+    of, size, live = objective.likelihood, objective.size, start.tables > 0
+    unit = np.sqrt(size / (of.beta * (start.counts + start.expected + size / len(live))))
+    origin = np.log(start.tables, out=np.full(len(live), -math.inf), where=live)
+    latest, losses = start, [start.loss]
+
+    def loss_and_slope(x: Floats) -> tuple[float, Floats]:
+        nonlocal latest
+        logits = origin + unit * x
+        logits = np.maximum(logits - of.by_row(logits, np.maximum), LEAST_LOGIT)
+        latest = objective(of.normalised(np.exp(logits) * live)) if x.any() else start
+        slope = of.beta * (latest.expected - latest.counts)
+        return latest.loss / size, unit * (slope - latest.tables * of.by_row(slope)) / size
+
+    def after_step(_: Any) -> None:
+        reached(latest)
+        losses.append(latest.loss)
+        recent = losses[-1 - QUIET_STEPS :]
+        settled = len(recent) > QUIET_STEPS and recent[0] - recent[-1] <= options.tol * size
+        if settled or len(losses) > options.max_iter:
+            raise StopIteration
+
+    limits = {"ftol": 0, "gtol": 0, "maxiter": 1 << 30, "maxfun": 1 << 30}
+    minimize(
+        loss_and_slope,
+        np.zeros(len(live)),
+        jac=True,
+        method="L-BFGS-B",
+        callback=after_step,
+        options=limits,
+    )

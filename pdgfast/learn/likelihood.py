@@ -1,0 +1,132 @@
+"""What records add to a model's inconsistency I at γ = 1, and the masses that give its gradient.
+
+Where β = α on every edge, I = -log Σ_w Π p^α, which the record kernel sums. Any other model goes
+to the solver, record by record.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError
+from pdgfast.model import Model
+from pdgfast.model.edge import float_copy
+from pdgfast.model.records import MISSING, Positions
+from pdgfast.query.batch import Tables, expected_counts
+from pdgfast.solve.driver import find_solution, find_value
+from pdgfast.solve.rows import checked_rows
+from pdgfast.solve.settings import Settings
+from pdgfast.solve.sweep import NONCONVEX, STOPPED, Wanted, sweep
+
+M = TypeVar("M", bound=Model)
+
+CHUNK_ENTRIES = 1 << 22  # masses that the solver returns at a time
+
+
+def feasible_value(model: Model, settings: Settings) -> float:
+    """The inconsistency. An infeasible model raises the error that names its edges."""
+    value = find_value(model, settings)
+    if value == math.inf:
+        _ = find_solution(model, settings)[0].network
+    return value
+
+
+class Sample(NamedTuple):
+    """Distinct records, each with its total weight and the row where it first stood."""
+
+    records: Positions
+    weights: Floats
+    rows: Positions
+
+    @classmethod
+    def of(cls, records: Positions, weights: object) -> Sample:
+        """Leaves out the records that say nothing: those without a weight or without a cell."""
+        each = np.ones(len(records)) if weights is None else float_copy(weights, "weights")
+        if each.shape != (len(records),) or not ((each >= 0) & (each < math.inf)).all():
+            raise InputError(f"weights must be {len(records)} finite numbers, none negative")
+        rows = np.flatnonzero((each > 0) & (records != MISSING).any(axis=1))
+        if not rows.size:
+            raise InputError("there is no record with an observed cell and a weight above 0")
+        kept = np.ascontiguousarray(records[rows], np.min_scalar_type(-2 - int(records.max())))
+        keys = kept.view(f"V{kept[0].nbytes}").ravel()
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(kept[first], np.bincount(group, each[rows]).astype(float), rows[first])
+
+    @classmethod
+    def blank(cls, model: Model) -> Sample:
+        """One record that observes nothing."""
+        return cls(np.full((1, len(model.variables)), MISSING), np.ones(1), np.zeros(1, np.intp))
+
+
+class Likelihood:
+    """A model as a function of the tables of some edges, which lie end to end in one vector."""
+
+    def __init__(self, model: Model, names: Sequence[str], settings: Settings) -> None:
+        self.model, self.settings, wanted = model, settings, set(names)
+        self.edges = [edge for edge in model.edges.values() if edge.name in wanted]
+        packed, sizes = model.packed(), [edge.table.size for edge in model.edges.values()]
+        self._chosen = np.repeat([name in wanted for name in model.edges], sizes)
+        self._alpha = packed.alpha.repeat(sizes)
+        factors = np.array_equal(packed.alpha, packed.beta)
+        self._kernel = Tables(model.variables, packed.scopes) if factors else None
+        self.tables: Floats = packed.tables[self._chosen]
+        self.beta: Floats = packed.beta.repeat(sizes)[self._chosen]
+        shapes = [edge.table.shape[len(edge.given) :] for edge in self.edges]
+        counts = [e.table.size // math.prod(s) for e, s in zip(self.edges, shapes, strict=True)]
+        self._widths = np.repeat(list(map(math.prod, shapes)), counts)
+        self._starts = self._widths.cumsum() - self._widths
+
+    def by_row(self, values: Floats, reduction: np.ufunc = np.add) -> Floats:
+        """At each entry, the sum of its row."""
+        totals: Floats = reduction.reduceat(values, self._starts).repeat(self._widths)
+        return totals
+
+    def normalised(self, values: Floats) -> Floats:
+        return values / self.by_row(values)
+
+    def put(self, model: M, tables: Floats) -> M:
+        """`model` with these tables."""
+        edges = dict(model.edges)
+        ends = accumulate(edge.table.size for edge in self.edges)
+        for edge, end in zip(self.edges, ends, strict=True):
+            table = tables[end - edge.table.size : end].reshape(edge.table.shape)
+            edges[edge.name] = replace(edge, table=table.copy())
+        return model.with_edges(edges.values())
+
+    def expect(self, tables: Floats, sample: Sample) -> tuple[Floats, Floats]:
+        """I with each record observed, and the weighted sum of the solutions' μ(s,t)."""
+        if self._kernel is None:
+            return self._solve(self.put(self.model, tables), sample)
+        every = self.model.packed().tables.copy()
+        every[self._chosen] = tables
+        with np.errstate(divide="ignore"):
+            logs = self._alpha * np.log(np.where(self._alpha > 0, every, 1))
+        found = expected_counts(
+            self._kernel, logs, sample.records, sample.weights, self.settings.n_threads
+        )
+        return -found.log_partitions, found.counts[self._chosen]
+
+    def _solve(self, model: Model, sample: Sample) -> tuple[Floats, Floats]:
+        values, counts = np.empty(len(sample.records)), np.zeros(len(self.tables))
+        wanted = Wanted(masses=[edge.name for edge in self.edges])
+        step = max(CHUNK_ENTRIES // len(counts), self.settings.n_threads)
+        for first in range(0, len(values), step):
+            part = slice(first, first + step)
+            rows = checked_rows(model, None, None, None, sample.records[part], True)
+            found = sweep(rows, self.settings, wanted)
+            for row in np.flatnonzero(np.isin(found.status, (STOPPED, NONCONVEX))).tolist():
+                alone = find_solution(rows.model_at(row), self.settings)[0]  # or raises the reason
+                found.upper[row] = alone.inconsistency
+                for edge in self.edges if alone.status != "infeasible" else ():
+                    found.masses[edge.name][row] = alone.marginal(edge.scope)
+            values[part] = found.upper
+            masses = np.hstack([mass.reshape(rows.size, -1) for mass in found.masses.values()])
+            counts += np.einsum("r,re->e", sample.weights[part], np.nan_to_num(masses))
+        return values, counts

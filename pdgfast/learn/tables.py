@@ -1,0 +1,70 @@
+"""Tables taken from a solution or from records."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pdgfast.arrays import Floats
+from pdgfast.errors import InputError
+from pdgfast.learn.fit import Options, fit
+from pdgfast.learn.likelihood import M, Sample
+from pdgfast.model import Edge, Model, Names
+from pdgfast.model.edge import checked_shape
+from pdgfast.model.names import chosen_axes, listing
+from pdgfast.model.records import Positions
+from pdgfast.solve.driver import find_solution
+from pdgfast.solve.settings import Settings
+
+DATA_TOL = 1e-12  # nats a record: an empirical table should be good to many digits
+
+
+def uniform_edge(model: Model, target: Names, given: Names | None) -> Edge:
+    """An edge with α = 0 that is checked against the model, but not added to it."""
+    where = f"edge {target!r}"
+    targets = chosen_axes(target, model.variables, where)
+    sources = chosen_axes(given, model.variables, where)
+    shape = checked_shape(model.variables, sources + targets, where)
+    scratch = model.with_edges(())
+    table = np.full(shape, 1 / np.prod(shape[len(sources) :]))
+    return scratch.edges[scratch.add_edge(targets, table, sources, alpha=0)]
+
+
+def conditionals(model: Model, edges: Sequence[Edge], settings: Settings) -> list[Floats]:
+    """The solution's conditional for each edge, with the edge's own rows for impossible sources."""
+    solution = find_solution(model, settings)[0]
+    found = [solution.conditional(e.target, e.given, n_threads=settings.n_threads) for e in edges]
+    return [np.where(np.isnan(new), e.table, new) for e, new in zip(edges, found, strict=True)]
+
+
+def repair(model: M, names: Sequence[str], settings: Settings) -> M:
+    others = dict(model.edges)
+    edges = [others.pop(name) for name in names]
+    tables = conditionals(model.with_edges(others.values()), edges, settings)
+    new = {e.name: replace(e, table=table) for e, table in zip(edges, tables, strict=True)}
+    return model.with_edges({**model.edges, **new}.values())
+
+
+def empirical(
+    model: Model, edge: Edge, records: Positions, weights: object, pseudocount: float
+) -> Floats:
+    """The conditional, for `edge`, of the likeliest joint table of its variables."""
+    records = records[:, [model.positions[v] for v in edge.scope]]
+    sample = Sample.of(records, weights)
+    if unseen := [v for v, top in zip(edge.scope, sample.records.max(0), strict=True) if top < 0]:
+        raise InputError(f"no record has a cell for {listing(unseen)}")
+    # A state that no record shows gets no share of the missing cells.
+    start = np.ones(edge.table.shape)
+    for axis, column in enumerate(sample.records.T if pseudocount == 0 else ()):
+        np.moveaxis(start, axis, 0)[~np.isin(np.arange(start.shape[axis]), column)] = 0
+    whole = Model({v: model.variables[v] for v in edge.scope})
+    name = whole.add_edge(edge.scope, start / start.sum())
+    joint = (
+        fit(whole, sample, [name], Options(pseudocount, DATA_TOL, np.inf), None).edges[name].table
+    )
+    sources = joint.sum(tuple(range(len(edge.given), joint.ndim)), keepdims=True)
+    table = edge.table.copy()
+    np.divide(joint, sources, out=table, where=sources > 0)
+    return table
