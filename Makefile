@@ -25,7 +25,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/built: pyproject.toml setup.py $(KERNELS) | $(VENV)/pyvenv.cfg
-	@echo "Building pdgfast in $(VENV); the first time takes a minute or two."
+	@echo "Building pdgfast in $(VENV); the first time takes a few minutes."
 	@$(if $(filter pyproject.toml,$?),$(INSTALL),$(COMPILE))
 	@touch $@
 
