@@ -116,10 +116,10 @@ class Codebook:
             codes, labels = _factorised(name, column)
             found = [self._position(name, label) for label in labels]
             cells = by_variable[self._index[name]]
-            np.array([*found, MISSING], self._dtype).take(codes, out=cells, mode="wrap")
+            np.array([MISSING, *found], self._dtype).take(codes, out=cells, mode="clip")
             if not lenient and UNKNOWN in found and cells.min(initial=0) == UNKNOWN:
                 row = int(cells.argmin())
-                faults.append((row, name, labels[codes[row]]))
+                faults.append((row, name, labels[codes[row] - 1]))
         if faults:
             row, name, label = min(faults, key=lambda fault: fault[0])
             place = f"{where(row)}, column {name!r}"
@@ -161,16 +161,18 @@ def _is(value: object, module: str, *classes: str) -> bool:
 
 
 def _factorised(name: str, column: Any) -> tuple[Positions, Sequence[object]]:
-    """Codes, -1 for a null, and the distinct labels that they index."""
+    """Codes, 0 for a null, and the distinct labels that they number from 1."""
     try:
         if _is(column, "pyarrow", "Array", "ChunkedArray"):
             return _factorised_arrow(column)
         if _is(column, "pandas", "Series"):
             codes, uniques = column.factorize()
-            return codes, list(uniques.to_numpy() if uniques.dtype.kind == "f" else uniques)
+            return codes + 1, list(uniques.to_numpy() if uniques.dtype.kind == "f" else uniques)
         seen: dict[str | None, int] = {}
         texts = (None if _is_null(cell) else _text(cell) for cell in column)
-        return np.array([seen.setdefault(text, len(seen)) for text in texts], np.intp), list(seen)
+        return np.array([seen.setdefault(text, len(seen) + 1) for text in texts], np.intp), list(
+            seen
+        )
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"column {name!r} does not hold states ({error})") from None
 
@@ -182,15 +184,22 @@ def _is_null(cell: object) -> bool:
 
 
 def _factorised_arrow(column: Any) -> tuple[Positions, Sequence[object]]:
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.intp), []
     if not hasattr(column.type, "index_type"):
         column = column.dictionary_encode()
     if hasattr(column, "chunks"):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    codes, labels = column.indices, column.dictionary
-    if codes.null_count:
-        codes = codes.cast("int32").fill_null(-1)
+    indices, labels, start = column.indices, column.dictionary, column.offset
+    # From the buffers, as Arrow's fill_null would take longer than scoring the records.
+    validity, data = indices.buffers()
+    raw = np.frombuffer(data, str(indices.type), start + len(indices))[start:]
+    codes = np.add(raw, 1, dtype=np.intp, casting="unsafe")
+    if indices.null_count:
+        bits = np.frombuffer(validity, np.uint8)[start // 8 :]
+        codes *= np.unpackbits(bits, count=start % 8 + len(raw), bitorder="little")[start % 8 :]
     floats = str(labels.type) == "float"  # as Python floats, 0.1 would read 0.10000000149
-    return codes.to_numpy(), list(labels.to_numpy(False)) if floats else labels.to_pylist()
+    return codes, list(labels.to_numpy(False)) if floats else labels.to_pylist()
 
 
 def _as_table(records: Any) -> tuple[list[str], list[Any]] | None:

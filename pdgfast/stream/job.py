@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from pdgfast.errors import InputError
+from pdgfast.errors import InputError, TooLargeError
 from pdgfast.model.names import chosen, free_name
 from pdgfast.model.records import MISSING, UNKNOWN, Codebook, decode
 from pdgfast.pdg import PDG
@@ -110,7 +110,10 @@ class Job:
                     positions = codebook.encode(cells, where, options.allow_invalid)
                     n = len(positions)
                     columns = [np.arange(first_row + row, first_row + row + n)]
-                    columns += self._results(positions, n_threads, summary)
+                    try:
+                        columns += self._results(positions, cells, n_threads, summary)
+                    except TooLargeError as error:
+                        raise TooLargeError(f"counting from {where(0)}: {error}") from None
                     for column, kind in zip(block.kept, self._kept_types, strict=True):
                         columns.append(as_type(column.slice(at, step), kind))
                     yield pa.table(columns, schema=self.schema)
@@ -145,7 +148,9 @@ class Job:
             text = TextReader(stack, path, list(self.model.variables), self.options.keep_empty_rows)
             return sum(len(rows.lines) for rows in text.rows())
 
-    def _results(self, positions: Any, n_threads: int, summary: Summary) -> list[Any]:
+    def _results(
+        self, positions: Any, present: Container[str], n_threads: int, summary: Summary
+    ) -> list[Any]:
         options, solution = self.options, self.solution
         invalid: Any = np.flatnonzero(positions.min(1) == UNKNOWN) if options.allow_invalid else []
         positions[invalid] = MISSING
@@ -156,10 +161,16 @@ class Job:
             )
             numbers += [column for table in proba.values() for column in table.T.copy()]
         if options.inconsistency:
+            # A batch is planned for the variables that its rows observe. One more row, with every
+            # column filled, gives all batches of a file one plan, and so the same rounding.
+            filled = [0 if name in present else MISSING for name in self.model.variables]
             solved = self.model.solve_batch(
-                observations=positions, encoded=True, gamma=options.gamma, n_threads=n_threads
+                observations=np.vstack([positions, filled]),
+                encoded=True,
+                gamma=options.gamma,
+                n_threads=n_threads,
             )
-            numbers.append(np.array(solved.inconsistency))
+            numbers.append(np.array(solved.inconsistency[:-1]))
             summary.unsolved += int(np.isnan(np.delete(numbers[-1], invalid)).sum())
         status = (numbers[0] == -np.inf).view(np.int8)
         status[invalid] = STATUSES.index("invalid")

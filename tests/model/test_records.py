@@ -42,6 +42,14 @@ def test_an_unknown_state_names_the_first_row_its_column_and_the_states():
             encode(VARIABLES, records)
 
 
+def test_empty_columns_and_slices_of_arrow():
+    pa = pytest.importorskip("pyarrow")
+    flags = pa.array(["TRUE", None, "FALSE"] * 9).dictionary_encode()
+    table = pa.table({"Flag": flags, "Code": pa.nulls(27), "Damage": pa.nulls(27, pa.string())})
+    assert encode(VARIABLES, table.slice(10, 3)).tolist() == [[-1, i, -1] for i in (-1, 1, 0)]
+    assert encode(VARIABLES, pa.Table.from_batches([], table.schema)).shape == (0, 3)
+
+
 def test_an_exact_column_goes_before_a_near_one():
     assert encode(VARIABLES, {"flag": ["?"], "Flag": ["FALSE"]}).tolist() == [[-1, 1, -1]]
 

@@ -32,6 +32,18 @@ def test_inconsistency_at_gamma_one_is_surprise(files):
     np.testing.assert_allclose(table["inconsistency"], -np.array(table["log_prob"]), atol=1e-5)
 
 
+@pytest.mark.parametrize("gamma", [0, 0.3, 1])
+def test_inconsistency_does_not_depend_on_the_parts(tmp_path, gamma):
+    files, options = Files(tmp_path, 27), ["--inconsistency", "--gamma", gamma]
+    assert (
+        files.score("out.parquet", *options)
+        == files.score("parts", *options, "--part-rows", 1)
+        == 0
+    )
+    whole, parts = (parquet.read_table(tmp_path / name) for name in ("out.parquet", "parts"))
+    np.testing.assert_array_equal(whole["inconsistency"], parts["inconsistency"])
+
+
 def test_an_output_never_replaces_an_input(files, capsys):
     before = files.paths[2].read_bytes(), files.model_path.read_bytes()
     os.link(files.paths[2], files.folder / "link.csv")
