@@ -1,0 +1,250 @@
+"""Row i of a batch is what a solve of that row's model gives; and fusing, against NumPy."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import pdgfast as pf
+from tests import generate
+from tests.solve.checks import case, pooled, value
+
+ROWS = 6
+
+
+def row_model(model, row, tables=None, beta=None, alpha=None, observations=None):
+    result = pf.PDG(model.variables)
+    for name, edge in model.edges.items():
+        table, b, a = (
+            changes[name][row] if name in (changes or {}) else usual
+            for changes, usual in ((tables, edge.table), (beta, edge.beta), (alpha, edge.alpha))
+        )
+        result.add_edge(edge.target, table, edge.given, alpha=a, beta=b, name=name)
+    cells = zip(
+        model.variables.items(), [] if observations is None else observations[row], strict=False
+    )
+    return result.observe({name: states[i] for (name, states), i in cells if i >= 0})
+
+
+def assert_rows_match(model, gamma, **batch):
+    full = model.solve_batch(gamma=gamma, marginals=list(model.variables), **batch)
+    bare = model.solve_batch(gamma=gamma, **batch)
+    assert bare.marginals == {}
+    for row in range(len(full)):
+        alone = row_model(model, row, **batch).solve(gamma)
+        for result in full, bare:
+            assert result.status[row] == alone.status
+            assert result.inconsistency[row] == value(alone.inconsistency)
+            assert result.lower_bound[row] <= alone.inconsistency + 1e-7
+            blame = {name: shares[row] for name, shares in result.blame.items()}
+            expected = {name: alone.blame.get(name, math.nan) for name in model.edges}
+            assert blame == pytest.approx(expected, abs=1e-4, nan_ok=True)
+        for name, marginals in full.marginals.items():
+            if alone.status == "infeasible":
+                assert np.isnan(marginals[row]).all()
+            else:
+                assert marginals[row] == pytest.approx(alone.marginal(name), abs=2e-5)
+                assert np.array_equal(marginals[row] == 0, alone.marginal(name) == 0)
+    return full
+
+
+def random_batch(rng, model, parts):
+    first, second, third, *_ = model.edges.values()
+    stack = [generate.table(rng, model, first.given, first.target, 0.2) for _ in range(ROWS)]
+    batch = {
+        "tables": {first.name: np.array(stack)},
+        "beta": {second.name: rng.choice([1, 2.5, 100, math.inf], ROWS)},
+        "alpha": {third.name: rng.choice([0, 0.3, 1, 2], ROWS)},
+        "observations": rng.choice([-1, -1, 0, 1], (ROWS, len(model.variables))),
+    }
+    return {part: batch[part] for part in parts.split()}
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5])
+@pytest.mark.parametrize(
+    "parts", ["tables", "beta", "alpha", "observations", "tables beta alpha observations"]
+)
+@pytest.mark.parametrize("make", [generate.model, generate.network], ids=["cyclic", "network"])
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_match_single_solves(seed, make, parts, gamma):
+    rng = np.random.default_rng(seed)
+    model = make(rng, 5)
+    assert len(assert_rows_match(model, gamma, **random_batch(rng, model, parts))) == ROWS
+
+
+def test_an_infeasible_row_does_not_stop_the_rest():
+    tables = {"q": np.array([[0.2, 0.4, 0.4], [0, 0.5, 0.5], [1, 0, 0]])}
+    result = assert_rows_match(case("disjoint_supports"), 0, tables=tables)
+    assert result.status.tolist() == ["optimal", "infeasible", "optimal"]
+    result = assert_rows_match(case("hard_conflict"), 0, beta={"q": [1, math.inf]})
+    assert result.status.tolist() == ["optimal", "infeasible"]
+
+
+def test_an_edge_may_be_switched_off_by_row():
+    off = {"q": np.array([1, 0, 1])}
+    assert_rows_match(case("disjoint_supports"), 0, beta=off, alpha=off)
+
+
+def test_a_row_that_is_not_convex_does_not_stop_the_rest():
+    model, beta = case("floomp_cycle"), {"hunch": [1, 0.1]}
+    result = model.solve_batch(beta=beta, gamma=0.5, marginals="F")
+    assert result.status.tolist() == ["optimal", "nonconvex"]
+    assert result.inconsistency[0] == value(model.inconsistency(0.5))
+    assert np.isnan(
+        [result.inconsistency[1], result.blame["book"][1], *result.marginals["F"][1]]
+    ).all()
+    local = model.solve_batch(beta=beta, gamma=0.5, local=True)
+    assert local.status.tolist() == ["optimal", "local"]
+    alone = model.reweight({"hunch": 0.1}).inconsistency(0.5, local=True)
+    assert local.inconsistency[1] == value(alone)
+    with pytest.raises(pf.NonConvexError, match="'hunch'"):
+        model.solve_batch(beta={"hunch": [0.1, 0.2]}, gamma=0.5)
+
+
+def test_a_network_with_weak_edges_is_solved_at_any_gamma():
+    assert_rows_match(case("smoking"), 2, beta={"C": [0.1, 1, 5]})
+
+
+def test_a_stopped_row_has_no_value():
+    model = generate.model(3, 4, 7)
+    result = model.solve_batch(beta={"e0": [1, 2]}, max_iter=1)
+    assert result.status.tolist() == ["stopped"] * 2
+    assert np.isnan(result.inconsistency).all()
+    assert result.lower_bound[0] <= model.inconsistency()
+
+
+def test_observed_records_cost_their_surprise_at_gamma_one():
+    model = generate.network(0, 20, 3)
+    solution = model.solve()
+    records = solution.sample(200, seed=0)
+    records[np.random.default_rng(0).random(records.shape) < 0.4] = -1
+    result = model.solve_batch(observations=records, gamma=1)
+    assert result.inconsistency == pytest.approx(-solution.log_prob(records), abs=1e-9)
+
+
+def test_data_frames_in_and_out():
+    pd = pytest.importorskip("pandas")
+    model = case("floomp")
+    result = model.solve_batch(observations=pd.DataFrame({"G": ["legal", None]}), marginals="F")
+    frame = result.to_pandas(blame=True)
+    assert list(frame)[:6] == [
+        "inconsistency",
+        "lower_bound",
+        "status",
+        "F=legal",
+        "F=banned",
+        "blame:locals",
+    ]
+    expected = [model.observe({"G": "legal"}).inconsistency(), model.inconsistency()]
+    assert frame["inconsistency"].tolist() == value(expected)
+
+
+def test_an_empty_batch():
+    model = case("floomp")
+    for batch in (
+        {"tables": {"hunch": np.empty((0, 2, 2))}},
+        {"beta": {"book": []}},
+        {"observations": np.empty((0, 2), int)},
+    ):
+        result = model.solve_batch(marginals="F", **batch)
+        assert (
+            result.inconsistency.shape == result.status.shape == result.blame["book"].shape == (0,)
+        )
+        assert result.marginals["F"].shape == (0, 2)
+
+
+def test_lazy_blame_survives_pickling_and_changes_to_the_inputs():
+    model, stack = case("floomp"), np.array([[0.05, 0.95], [0.5, 0.5]])
+    expected = model.solve().blame["hunch"]
+    result = model.solve_batch({"book": stack})
+    stack[:] = 0.5
+    model.remove_edge("locals")
+    assert pickle.loads(pickle.dumps(result)).blame["hunch"][0] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.1])
+def test_threads_and_neighbours_change_no_bit(gamma):
+    model, beta = generate.model(0, 5, 7), np.geomspace(0.2, 50, 70)
+
+    def answers(rows, **options):
+        result = model.solve_batch(beta={"e0": beta[rows]}, marginals="X0", gamma=gamma, **options)
+        return np.c_[result.inconsistency, result.lower_bound, result.marginals["X0"]][rows]
+
+    first = answers(slice(None), n_threads=1)
+    assert np.array_equal(first, answers(slice(None), n_threads=3))
+    assert np.array_equal(first, answers(slice(None, None, -1), n_threads=2, progress=True))
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        ({"tables": {"hunk": np.ones((1, 2, 2)) / 2}}, "hunk"),
+        ({"tables": [np.ones((1, 2, 2)) / 2]}, "dict by edge name"),
+        ({"tables": {"hunch": np.ones((3, 2, 3)) / 3}}, "hunch.*shape"),
+        ({"tables": {"book": [[0.5, 0.5], [0.5, 0.6]]}}, "book.*item 1"),
+        ({"tables": {"book": [[0.5, 0.5], [math.nan, 1]]}}, "book.*item 1"),
+        ({"beta": {"book": [1, -1]}}, "book.*item 1"),
+        ({"beta": {"book": [[1, 1]]}}, "one beta per row"),
+        ({"alpha": {"book": [math.inf]}}, "book.*alpha"),
+        ({"beta": {"book": [1, 2], "hunch": [1, 2, 3]}}, "2 for .*book.*3 for .*hunch"),
+        ({"observations": np.array([[0, 2]])}, "'G'"),
+        ({"observations": {"G": "unheard of"}}, "unheard of"),
+        ({"marginals": "H"}, "'H'"),
+    ],
+)
+def test_bad_batches_are_refused(batch, message):
+    with pytest.raises(pf.InputError, match=message):
+        case("floomp").solve_batch(**batch)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5, 1])
+@pytest.mark.parametrize("n_classes", [1, 2, 7, 300])
+def test_fuse_is_the_weighted_geometric_mean(n_classes, gamma):
+    rng = np.random.default_rng(n_classes)
+    predictions = rng.dirichlet(np.ones(n_classes), (3, 21))
+    beta = np.array([np.full(21, 3), rng.uniform(0.5, 2, 21), np.full(21, 0.5)])
+    fusion = pf.fuse(predictions, [3, beta[1], 0.5], gamma)
+    for i in range(21):
+        truth, proba = pooled(predictions[:, i], beta[:, i], gamma)
+        blame = beta[:, i] * (np.log(proba / predictions[:, i]) @ proba)
+        assert fusion.inconsistency[i] == pytest.approx(truth, abs=1e-10)
+        assert fusion.proba[i] == pytest.approx(proba, rel=1e-9, abs=0)
+        assert fusion.blame[i] == pytest.approx(blame, abs=1e-10)
+
+
+def test_fuse_with_zeros():
+    fusion = pf.fuse([[[0.5, 0.5, 0], [1, 0, 0]], [0, 0.25, 0.75]])
+    assert fusion.proba[0].tolist() == [0, 1, 0]
+    assert fusion.inconsistency.tolist() == pytest.approx([math.log(8), math.inf])
+    assert np.isnan(fusion.proba[1]).all()
+
+
+def test_fuse_with_a_certain_source_and_an_ignored_one():
+    p, q = np.array([[0.2, 0.8]]), np.array([[0.6, 0.4]])
+    certain = pf.fuse([p, q], [math.inf, 2])
+    assert certain.proba == pytest.approx(p, abs=1e-6)
+    assert certain.inconsistency[0] == value(2 * (p * np.log(p / q)).sum())
+    assert pf.fuse([p, [1, 0]], [1, 0]).proba == pytest.approx(p)
+
+
+def test_fuse_keeps_the_shape_of_its_input():
+    assert pf.fuse([[0.2, 0.8], [0.2, 0.8]]).proba == pytest.approx(np.array([0.2, 0.8]))
+    assert pf.fuse([np.empty((0, 4))] * 2).proba.shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("predictions", "beta", "message"),
+    [
+        ([], None, "one or more"),
+        ([[0.5, 0.5]], [1, 2], "one weight for each"),
+        ([[0.5, 0.5], [0.5, 0.5]], [1, -2], "source 1"),
+        ([[0.5, 0.5], [0.2, 0.2, 0.6]], None, "source 1.*shape"),
+        ([[0.5, 0.5], [[2.0, -1.0]]], None, "source 1"),
+        ([np.ones((2, 2)) / 2, np.ones((3, 2)) / 2], None, "different numbers of rows"),
+        ([np.ones((2, 2, 2)) / 2], None, "shape"),
+    ],
+)
+def test_bad_predictions_are_refused(predictions, beta, message):
+    with pytest.raises(pf.InputError, match=message):
+        pf.fuse(predictions, beta)
