@@ -11,11 +11,12 @@ from bench import workloads
 
 GAMMAS = (0, 0.01)
 ROUNDS = 5
-QUICK = [name for name in workloads.RECIPES if name != "ktree_200_3"]
+SLOW = ("ktree_200_3", "insurance_union")  # the gradient's cost is lost in that of their solves
+QUICK = [name for name in workloads.RECIPES if name not in SLOW]
 LEFT_OUT = ("ktree_30_4", "alarm_studies", "alarm_union", "hepar2_union")
 BATCH = 2000
 RECORDS, MISSING = 100_000, 0.3
-PEER_RECORDS = 2000  # pyAgrum takes records one by one, so its time is scaled up from these
+PEER_RECORDS = 400  # pyAgrum takes records one by one, so its time is scaled up from these
 EM = f"One EM iteration on {RECORDS:,} alarm records with {MISSING:.0%} missing, one thread"
 
 build = cache(workloads.build)

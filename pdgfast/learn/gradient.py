@@ -16,6 +16,7 @@ import numpy as np
 
 from pdgfast._core.calibrate import calibrate
 from pdgfast._core.solver import STATUSES
+from pdgfast._core.tree import EliminationTree
 from pdgfast.arrays import Floats
 from pdgfast.model import Edge, Model
 from pdgfast.query.cover import cover
@@ -26,6 +27,8 @@ from pdgfast.solve.driver import find_solution
 from pdgfast.solve.rows import Rows
 from pdgfast.solve.settings import Settings
 from pdgfast.solve.sweep import NONCONVEX, STOPPED, Wanted, sweep
+
+SMALL = 1 << 13  # entries, which take less time to calibrate than a search for the part needed
 
 Value = TypeVar("Value")
 Status = TypeVar("Status")
@@ -45,11 +48,12 @@ class Gradient(Generic[Value, Status]):
 
 
 class Slopes(NamedTuple):
-    """One model's solution, and for each edge asked for, μ(s,t) and the derivative in its table."""
+    """One model's solution, and the derivatives in the tables asked for."""
 
     solution: Solution
-    masses: dict[str, Floats]
     tables: dict[str, Floats]
+    masses: Floats  # μ(s,t), in which the edges asked for have their `places`
+    places: dict[str, slice]
 
 
 def _table_slopes(tables: Floats, beta: Floats, masses: Floats, multipliers: Floats) -> Floats:
@@ -73,52 +77,49 @@ def _family_masses(
 ) -> tuple[Floats, list[int]]:
     """μ on the solution's tables for `children`, and where each variable's table begins."""
     scopes, log_tables = solution.network
-    planner = Planner(solution.variables, scopes, log_tables, settings.max_memory)
     sizes = np.multiply.reduceat(scopes.cards[scopes.members], scopes.starts[:-1])
+    places = np.empty(len(sizes), np.intp)
+    places[scopes.members[scopes.starts[:-1]]] = sizes.cumsum() - sizes
+    if len(log_tables) < SMALL and (tree := EliminationTree(scopes, None, 0)).entries < SMALL:
+        return calibrate(tree, log_tables, 1)[1], places.tolist()
+    planner = Planner(solution.variables, scopes, log_tables, settings.max_memory)
     states, masses = np.full(len(scopes.cards), -1, np.int32), np.empty(len(log_tables))
     for part in cover(planner, children, states):
         planner.check(part, PASS_BYTES)
         entries = np.frombuffer(part.choice, np.bool_).repeat(sizes)
         masses[entries] = calibrate(part.tree, log_tables[entries], settings.n_threads)[1]
-    places = np.empty(len(sizes), np.intp)
-    places[planner.children] = sizes.cumsum() - sizes
     return masses, places.tolist()
 
 
 def slopes(model: Model, names: Sequence[str], settings: Settings) -> Slopes:
     """The masses of an edge with α = β = 0 are left at 0, as its table has no effect."""
     solution, outcome, reduction = find_solution(model, settings)
-    packed, edges, masses = model.packed(), list(model.edges.values()), outcome["mass"]
-    sizes = [edge.table.size for edge in edges]
-    at, wanted = [0, *accumulate(sizes)], set(names)
+    packed, edges = model.packed(), model.edges
+    sizes = [edge.table.size for edge in edges.values()]
+    at = [0, *accumulate(sizes)]
+    places = dict(zip(edges, map(slice, at, at[1:]), strict=True))
+    masses, multipliers = outcome["mass"][: at[-1]], outcome["multiplier"][: at[-1]]
+    listed, wanted = list(edges.values()), set(names)
     if solution.status == "infeasible":
-        masses = np.full(at[-1], math.nan)
-    elif free := [j for j in reduction.free_edges if edges[j].name in wanted]:
-        positions = model.positions
-        children = [positions[edges[j].target[-1]] for j in free]
-        families, places = _family_masses(solution, children, settings)
+        masses[:] = multipliers[:] = math.nan
+    elif free := [j for j in reduction.free_edges if listed[j].name in wanted]:
+        position = model.positions
+        children = [position[listed[j].target[-1]] for j in free]
+        families, first = _family_masses(solution, children, settings)
         for j, child in zip(free, children, strict=True):  # a family has the child first
-            family = families[places[child] : places[child] + sizes[j]]
-            masses[at[j] : at[j + 1]] = family.reshape(edges[j].table.shape[-1], -1).T.ravel()
-    multipliers = outcome["multiplier"][: at[-1]] + 0 * masses[: at[-1]]
-    flat = _table_slopes(packed.tables, packed.beta.repeat(sizes), masses[: at[-1]], multipliers)
-    number = {name: j for j, name in enumerate(model.edges)}
-
-    def by_edge(values: Floats) -> dict[str, Floats]:
-        return {
-            name: values[at[j] : at[j + 1]].reshape(edges[j].table.shape)
-            for name in names
-            for j in [number[name]]
-        }
-
-    return Slopes(solution, by_edge(masses), by_edge(flat))
+            family = families[first[child] : first[child] + sizes[j]]
+            masses[at[j] : at[j + 1]] = family.reshape(listed[j].table.shape[-1], -1).ravel("F")
+    flat = _table_slopes(packed.tables, packed.beta.repeat(sizes), masses, multipliers)
+    tables = {name: flat[places[name]].reshape(edges[name].table.shape) for name in names}
+    return Slopes(solution, tables, masses, places)
 
 
 def gradient(model: Model, names: Sequence[str], settings: Settings) -> Gradient[float, str]:
-    solution, masses, tables = slopes(model, names, settings)
+    solution, tables, masses, places = slopes(model, names, settings)
     beta = {}
-    for name, mass in masses.items():
+    for name in names:
         edge = model.edges[name]
+        mass = masses[places[name]].reshape(edge.table.shape)
         if edge.alpha == edge.beta == 0 and solution.status != "infeasible":
             mass = solution.marginal(edge.scope, n_threads=settings.n_threads)
         beta[name] = float(_beta_slopes(edge, edge.table, edge.beta, mass))
