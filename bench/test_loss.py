@@ -13,6 +13,7 @@ GAMMAS = (0, 0.01)
 ROUNDS = 5
 SLOW = ("ktree_200_3", "insurance_union")  # the gradient's cost is lost in that of their solves
 QUICK = [name for name in workloads.RECIPES if name not in SLOW]
+PLAIN = "alarm"  # the worst case: solving a network needs no inference, but its gradient does
 LEFT_OUT = ("ktree_30_4", "alarm_studies", "alarm_union", "hepar2_union")
 BATCH = 2000
 RECORDS, MISSING = 100_000, 0.3
@@ -33,12 +34,12 @@ def from_scratch(benchmark, model, job, rounds=ROUNDS):
     )
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", [*QUICK, PLAIN])
 @pytest.mark.parametrize("gamma", GAMMAS)
 @pytest.mark.parametrize("who", ["pdgfast", "solve alone"])
 def test_gradient(benchmark, seed, name, gamma, who):
     label(benchmark, f"Value and gradient in every table at γ = {gamma}, one thread", name, who)
-    model = build(name, seed)
+    model = workloads.bnlearn(name) if name == PLAIN else build(name, seed)
     if who == "pdgfast":
         value, _ = from_scratch(
             benchmark, model, lambda m: m.inconsistency_and_grad(None, gamma, n_threads=1)

@@ -9,16 +9,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from pdgfast._core.calibrate import calibrate
+from pdgfast._core.layout import copy_families, cut_tables
 from pdgfast._core.solver import STATUSES
 from pdgfast._core.tree import EliminationTree
-from pdgfast.arrays import Floats
+from pdgfast.arrays import Floats, Ints
 from pdgfast.model import Edge, Model
+from pdgfast.model.packed import Scopes
 from pdgfast.query.cover import cover
 from pdgfast.query.parts import PASS_BYTES, Planner
 from pdgfast.solution import Solution
@@ -52,8 +54,8 @@ class Slopes(NamedTuple):
 
     solution: Solution
     tables: dict[str, Floats]
-    masses: Floats  # μ(s,t), in which the edges asked for have their `places`
-    places: dict[str, slice]
+    masses: Floats  # μ(s,t) of all edges end to end, right for those asked for
+    numbers: list[int]  # of the edges asked for
 
 
 def _table_slopes(tables: Floats, beta: Floats, masses: Floats, multipliers: Floats) -> Floats:
@@ -72,54 +74,48 @@ def _beta_slopes(edge: Edge, tables: Floats, beta: Floats | float, masses: Float
     return np.where((beta == math.inf) & ~np.isnan(nats), 0.0, nats)
 
 
+def _sizes(scopes: Scopes) -> Ints:
+    return np.multiply.reduceat(scopes.cards[scopes.members], scopes.starts[:-1])
+
+
 def _family_masses(
-    solution: Solution, children: list[int], settings: Settings
-) -> tuple[Floats, list[int]]:
-    """μ on the solution's tables for `children`, and where each variable's table begins."""
+    solution: Solution, edges: Scopes, free: list[int], settings: Settings
+) -> Floats:
+    """μ on the solution's tables: at least on those of the `free` edges' last targets."""
     scopes, log_tables = solution.network
-    sizes = np.multiply.reduceat(scopes.cards[scopes.members], scopes.starts[:-1])
-    places = np.empty(len(sizes), np.intp)
-    places[scopes.members[scopes.starts[:-1]]] = sizes.cumsum() - sizes
     if len(log_tables) < SMALL and (tree := EliminationTree(scopes, None, 0)).entries < SMALL:
-        return calibrate(tree, log_tables, 1)[1], places.tolist()
+        return calibrate(tree, log_tables, 1)[1]
     planner = Planner(solution.variables, scopes, log_tables, settings.max_memory)
+    children, sizes = edges.members[edges.starts[1:][free] - 1].tolist(), _sizes(scopes)
     states, masses = np.full(len(scopes.cards), -1, np.int32), np.empty(len(log_tables))
     for part in cover(planner, children, states):
         planner.check(part, PASS_BYTES)
         entries = np.frombuffer(part.choice, np.bool_).repeat(sizes)
         masses[entries] = calibrate(part.tree, log_tables[entries], settings.n_threads)[1]
-    return masses, places.tolist()
+    return masses
 
 
 def slopes(model: Model, names: Sequence[str], settings: Settings) -> Slopes:
     """The masses of an edge with α = β = 0 are left at 0, as its table has no effect."""
     solution, outcome, reduction = find_solution(model, settings)
-    packed, edges = model.packed(), model.edges
-    sizes = [edge.table.size for edge in edges.values()]
-    at = [0, *accumulate(sizes)]
-    places = dict(zip(edges, map(slice, at, at[1:]), strict=True))
-    masses, multipliers = outcome["mass"][: at[-1]], outcome["multiplier"][: at[-1]]
-    listed, wanted = list(edges.values()), set(names)
+    scopes, _, tables, _, beta = model.packed()
+    masses, multipliers = outcome["mass"][: len(tables)], outcome["multiplier"][: len(tables)]
+    numbers = list(map(dict(zip(model.edges, count())).__getitem__, names))
     if solution.status == "infeasible":
         masses[:] = multipliers[:] = math.nan
-    elif free := [j for j in reduction.free_edges if listed[j].name in wanted]:
-        position = model.positions
-        children = [position[listed[j].target[-1]] for j in free]
-        families, first = _family_masses(solution, children, settings)
-        for j, child in zip(free, children, strict=True):  # a family has the child first
-            family = families[first[child] : first[child] + sizes[j]]
-            masses[at[j] : at[j + 1]] = family.reshape(listed[j].table.shape[-1], -1).ravel("F")
-    flat = _table_slopes(packed.tables, packed.beta.repeat(sizes), masses, multipliers)
-    tables = {name: flat[places[name]].reshape(edges[name].table.shape) for name in names}
-    return Slopes(solution, tables, masses, places)
+    elif free := list(set(numbers).intersection(reduction.free_edges)):
+        families = _family_masses(solution, scopes, free, settings)
+        copy_families(solution.network.scopes, families, scopes, masses, free)
+    flat = _table_slopes(tables, beta.repeat(_sizes(scopes)), masses, multipliers)
+    by_edge = dict(zip(names, cut_tables(scopes, flat, numbers), strict=True))
+    return Slopes(solution, by_edge, masses, numbers)
 
 
 def gradient(model: Model, names: Sequence[str], settings: Settings) -> Gradient[float, str]:
-    solution, tables, masses, places = slopes(model, names, settings)
+    solution, tables, masses, numbers = slopes(model, names, settings)
     beta = {}
-    for name in names:
+    for name, mass in zip(names, cut_tables(model.packed().scopes, masses, numbers), strict=True):
         edge = model.edges[name]
-        mass = masses[places[name]].reshape(edge.table.shape)
         if edge.alpha == edge.beta == 0 and solution.status != "infeasible":
             mass = solution.marginal(edge.scope, n_threads=settings.n_threads)
         beta[name] = float(_beta_slopes(edge, edge.table, edge.beta, mass))

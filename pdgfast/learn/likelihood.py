@@ -17,7 +17,7 @@ import numpy as np
 from pdgfast.arrays import Floats
 from pdgfast.errors import InputError
 from pdgfast.model import Model
-from pdgfast.model.edge import float_copy
+from pdgfast.model.edge import WEIGHT_RANGE, float_copy
 from pdgfast.model.records import MISSING, Positions
 from pdgfast.query.batch import Tables, expected_counts
 from pdgfast.solve.driver import find_solution, find_value
@@ -49,8 +49,10 @@ class Sample(NamedTuple):
     def of(cls, records: Positions, weights: object) -> Sample:
         """Leaves out the records that say nothing: those without a weight or without a cell."""
         each = np.ones(len(records)) if weights is None else float_copy(weights, "weights")
-        if each.shape != (len(records),) or not ((each >= 0) & (each < math.inf)).all():
-            raise InputError(f"weights must be {len(records)} finite numbers, none negative")
+        if each.shape != (len(records),) or not ((each >= 0) & (each <= WEIGHT_RANGE[1])).all():
+            raise InputError(
+                f"weights must be {len(records)} numbers from 0 to {WEIGHT_RANGE[1]:g}"
+            )
         rows = np.flatnonzero((each > 0) & (records != MISSING).any(axis=1))
         if not rows.size:
             raise InputError("there is no record with an observed cell and a weight above 0")

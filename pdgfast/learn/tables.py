@@ -23,7 +23,7 @@ DATA_TOL = 1e-12  # nats a record: an empirical table should be good to many dig
 
 def uniform_edge(model: Model, target: Names, given: Names | None) -> Edge:
     """An edge with α = 0 that is checked against the model, but not added to it."""
-    where = f"edge {target!r}"
+    where = "the table"
     targets = chosen_axes(target, model.variables, where)
     sources = chosen_axes(given, model.variables, where)
     shape = checked_shape(model.variables, sources + targets, where)

@@ -209,3 +209,10 @@ def test_elbo():
     value, grads = model.observe({"X": "2"}).inconsistency_and_grad("encoder")
     assert value == pytest.approx(-encoder[2] @ terms)
     np.testing.assert_allclose(grads["encoder"][2], encoder[2] @ terms - terms, atol=1e-6)
+
+
+def test_every_edge_of_a_large_network():
+    model = generate.network(0, 400, 2, states=(3, 4))
+    grads, solution = model.inconsistency_and_grad()[1], model.solve()
+    for name, edge in list(model.edges.items())[::7]:
+        np.testing.assert_allclose(-grads[name] * edge.table, solution.marginal(edge.scope))
