@@ -6,7 +6,6 @@ Throughout, r is a record's lane, v a variable and e one of its states.
 
 cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, exp
 from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t
@@ -27,6 +26,9 @@ cnp.import_array()
 cdef extern from *:
     ctypedef double* row "double *__restrict"
     ctypedef int* int_row "int *__restrict"
+
+cdef extern from "Python.h":
+    int run_signal_handlers "PyErr_CheckSignals"()  # leaves the exception pending
 
 cdef enum:
     LANES = 32  # records in a group; GCC unrolls a loop of 16 before it can vectorise it
@@ -109,9 +111,22 @@ cdef struct Job:
     Py_ssize_t scratch_size
     char* scratch
     const void* plan
+    int* stopped  # by a signal, whose exception is pending
 
 
 ctypedef void (*Task)(const Job*, Py_ssize_t, Py_ssize_t, char*, double*) noexcept nogil
+
+
+cdef bint interrupted(const Job* job) noexcept nogil:
+    """For a task too long to wait for. The first thread is the one that Python called."""
+    if thread_number() == 0 and not job.stopped[0]:
+        with gil:
+            job.stopped[0] = run_signal_handlers()
+    return job.stopped[0]
+
+
+cdef int check_signals(const Job* job) except -1:
+    return -1 if job.stopped[0] else run_signal_handlers()
 
 
 cdef inline int find_rows(
@@ -323,6 +338,7 @@ cdef class Batch:
         cdef Py_ssize_t i
         cdef int v
         job[0] = self.job
+        job.stopped = arena.ints(1, 0)
         job.n_rows = job.n_records if rows is None else len(rows)
         if rows is not None:
             job.rows = <Py_ssize_t*>buffer_of(rows, cnp.NPY_INTP, job.n_rows)
@@ -390,6 +406,7 @@ cdef class Batch:
             raise MemoryError("the messages have more than 2^31 entries")
         for k in range(sweep.n_steps):
             planner.wire(sweep.steps + k)
+            check_signals(&job)
         run_tasks(&job, sweep_task, sweep.work, sweep.width, n_threads, False)
         if left.any():
             rows = np.flatnonzero(left) if rows is None else rows[left]
@@ -416,6 +433,7 @@ cdef object run_tasks(Job* job, Task task, double work, int width, int n_threads
     if n_tasks == 1:
         with nogil:
             task(job, 0, job.n_rows, job.scratch, job.counts)
+        check_signals(job)
         return scratch
     cdef Py_ssize_t per_round = n_threads * max(
         1, min(<Py_ssize_t>(ROUND * TASK_WORK / (groups * work)), ROUND_COUNTS // (n_counts + 1))
@@ -432,7 +450,7 @@ cdef object run_tasks(Job* job, Task task, double work, int width, int n_threads
             for t in range(n):
                 for i in range(n_counts):
                     job.counts[i] += partial[t * n_counts + i]
-        PyErr_CheckSignals()
+        check_signals(job)
     return scratch
 
 

@@ -9,6 +9,7 @@ cdef double LOG_COST = 10  # of a sweep in logs, against a plain one
 
 cdef enum:
     TERMS = 4  # of a sum, that are added up in registers
+    LONG_STEP = 1 << 20  # terms, before which it is worth a look for Ctrl-C
 
 
 cdef double least_safe(const Job* job, Factors factors, const int* roles) noexcept:
@@ -256,6 +257,8 @@ cdef inline void run_steps(
     for k in range(sweep.n_steps):
         step = sweep.steps + k
         out = g.rows + step.out.at * <Py_ssize_t>width
+        if width == 1 and step.n_terms * step.out.tensor.size > LONG_STEP and interrupted(job):
+            return
         if step.kind == PRODUCT:
             contract(job, step, g, out, logs, width)
         elif step.kind == EVIDENCE:

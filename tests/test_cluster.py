@@ -1,5 +1,6 @@
 """A real scheduler and worker processes, on loopback."""
 
+import socket
 import subprocess
 import sys
 import time
@@ -136,6 +137,17 @@ def test_killing_the_driver_and_rerunning_loses_no_row(files):
     assert files.score("parts", *SMALL_PARTS) == 0
     files.check("parts")
     assert not list((files.folder / "parts").glob(".*"))
+
+
+def test_a_scheduler_that_is_not_there_or_goes_away(files):
+    dask = pytest.importorskip("dask")
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": 0.2}):
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(cluster.ClusterError, match="cannot reach"):
+            cluster.connect("tcp://{}:{}".format(*silent.getsockname()))
+    with cluster.local(1) as client:
+        driver = start(files, "--scheduler", client.scheduler.address)
+    assert driver.wait(PATIENCE) == 2
 
 
 def test_bad_arguments(files, capsys):
