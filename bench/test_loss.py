@@ -1,7 +1,7 @@
 """The gradient beside a solve, leave-one-out beside a loop, and EM beside pyAgrum."""
 
 from functools import cache
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 import pandas as pd
@@ -119,9 +119,9 @@ def test_em_pyagrum(benchmark, seed):
         learner.useSmoothingPrior(1.0)
         learner.useEM(1e-12, 0.0)
         learner.EMsetMaxIter(iterations)
-        start = perf_counter()
+        start = process_time()
         learner.learnParameters(network, False)
-        return learner.EMnbrIterations(), perf_counter() - start
+        return learner.EMnbrIterations(), process_time() - start
 
     (few, short), (more, long) = benchmark.pedantic(lambda: (run(1), run(3)))
     benchmark.extra_info.update(
