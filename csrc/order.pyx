@@ -9,7 +9,7 @@ from pdgfast._core.arena cimport Arena
 from scopes cimport Scopes
 
 cdef double HOPELESS_BITS = 48  # no memory holds a clique of 2^48 entries
-cdef double HOPELESS = 1e200, LATE = 1e100  # keys above that of any other variable
+cdef double HOPELESS = 1e50, LATE = 1e100  # factors that put a key above all without them
 cdef double FUTILE_ENTRIES = 1e14  # another try will not bring such a tree within memory
 cdef enum:
     MAX_TRIES = 48
@@ -97,10 +97,10 @@ cdef inline Vertex* tidied(Graph* g, int a) noexcept:
 cdef double key_of(Graph* g, int a) noexcept:
     """The cost of eliminating a vertex next, by the graph's rule; ties go to small cliques."""
     cdef Vertex* v = g.vertices + a
-    cdef double fill = 0, key
+    cdef double fill = 0, rank = LATE if g.late != NULL and g.late[a] else 1
     cdef int i, j, b, c
     if v.clique_bits > HOPELESS_BITS:
-        return HOPELESS * v.clique_bits
+        return HOPELESS * v.clique_bits * rank
     tidied(g, a)
     g.work += 8 + v.degree * v.degree // 2
     for i in range(v.degree):
@@ -112,8 +112,7 @@ cdef double key_of(Graph* g, int a) noexcept:
     if g.rule == WEIGHT and fill:
         fill = 2 ** v.clique_bits
     g.random = g.random * 6364136223846793005ULL + 1442695040888963407ULL
-    key = (1 + fill * (1 + g.noise * (g.random >> 48) / 65536.0)) + v.clique_bits / 64
-    return key * LATE if g.late != NULL and g.late[a] else key
+    return rank * (1 + fill * (1 + g.noise * (g.random >> 48) / 65536.0) + v.clique_bits / 64)
 
 
 cdef void settle(Graph* g, int a) noexcept:
@@ -218,14 +217,14 @@ cdef int try_order(Graph* g, const Scopes* scopes, Order* best, Arena home) exce
         v = tidied(g, a)
         entries = g.cards[a]
         for i in range(v.degree):
-            entries = min(entries * g.cards[v.neighbours[i]], HOPELESS)
+            entries = min(entries * g.cards[v.neighbours[i]], 1e300)
         if entries > order.widest_entries:
             order.widest, order.widest_entries = order.n_steps, entries
         order.entries += entries
         order.n_steps += 1
         if order.entries >= best.entries:
             return 0
-        if v.key >= HOPELESS:
+        if v.clique_bits > HOPELESS_BITS:
             break
         eliminate(g, arena, a, changed)
     order.starts = home.ints(order.n_steps + 1, 0)

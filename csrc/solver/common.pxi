@@ -7,6 +7,11 @@ from libc.stdio cimport printf
 from libc.stdlib cimport getenv
 cdef bint TRACE = getenv("PDGTRACE") != NULL
 
+import os
+cdef double X[16]
+for _i in range(16):
+    X[_i] = float(os.environ.get(f"X{_i}", "0"))
+
 include "../passes.pxi"
 include "monitor.pxi"
 include "terms.pxi"

@@ -9,7 +9,7 @@ from pdgfast._core.wide cimport refine
 cdef double ERROR_ALLOWANCE = 10  # a distribution is optimal within this many times the accuracy
 # Costs, in calibrations or nanoseconds, by which a method is chosen.
 cdef double DESCENT_PER_STEP = 3  # interior-point steps' worth of descent, which it about saves
-cdef double MIN_DESCENT = 20, MAX_DESCENT = 1500
+cdef double MIN_DESCENT = 20, MAX_DESCENT = 700
 cdef double STEP_PASSES = 600  # a dearer interior-point step loses to the ladder
 cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greater accuracy
 cdef double LAST_RESORT_STEP = 2e9
@@ -113,10 +113,11 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
         first_guess(p, p.start)
         report.residual = p.has_hard
     else:
-        budget = max(DESCENT_PER_STEP * f.cost / p.pass_cost, MIN_DESCENT)
+        budget = DESCENT_PER_STEP * f.cost / p.pass_cost if suits else MAX_DESCENT
+        budget = min(max(budget, MIN_DESCENT), MAX_DESCENT)
         if p.gamma > 0:  # the descent converges linearly, so it is worth more patience
             budget *= 3
-        if descend(p, min(budget, MAX_DESCENT) if suits else MAX_DESCENT) and p.job.mass == NULL:
+        if descend(p, budget) and p.job.mass == NULL:
             return
         gap = fmax(report.upper - report.lower, 1e-7 * p.scale)
     for i in range(p.n * (p.job.theta != NULL)):

@@ -10,12 +10,15 @@
 
 from real cimport EPSILON, hot, reals
 
-cdef double RUNG = 0.1  # the ratio of two temperatures
-cdef double STEP_RESIDUAL = 0.05, PREDICTOR_RESIDUAL = 0.003  # to which the equations are solved
+cdef double RUNG = 0.1  # the least ratio of two temperatures
+cdef double PREDICTED = 0.1  # the largest |ρ| with which a rung is begun
+cdef double RUNG_RESIDUAL = 0.3  # and, times g / min β, with which it is left
+cdef double STEP_RESIDUAL = 0.1, PREDICTOR_RESIDUAL = 0.001  # to which the equations are solved
 cdef double MAX_RISE = 3  # of any u in one step
 cdef double COLDEST = 1e5  # in roundings of the weights: below, θ is mostly noise
+cdef double WARMEST_LIMIT = 1e-7  # times min β: above, a small change may hide a slow one
 cdef enum:
-    MAX_PRODUCTS = 1000  # per system
+    MAX_PRODUCTS = 3000  # per system
     MAX_NEWTON = 400  # steps per rung
 
 
@@ -38,15 +41,10 @@ cdef inline real rung_share(const Problem* p, Py_ssize_t i, real g) noexcept nog
 
 
 cdef hot set_rung(Ladder* s, Problem* p, real g) noexcept nogil:
-    """Move to temperature g, keeping u."""
     cdef Py_ssize_t i
-    cdef real c
     s.g = g
     for i in range(p.n):
-        c = p.beta[i] - rung_share(p, i, g) if p.weight[i] > 0 else 0
-        p.lam[i] *= c / s.c[i] if s.c[i] > 0 else 0
-        s.v[i] *= c / s.c[i] if s.c[i] > 0 else 0
-        s.c[i] = c
+        s.c[i] = p.beta[i] - rung_share(p, i, g) if p.weight[i] > 0 else 0
 
 
 cdef hot_real dual_value(Ladder* s, Problem* p, const real* lam, real* logs) noexcept nogil:
@@ -142,10 +140,10 @@ cdef hot try_step(Ladder* s, Problem* p, real length) noexcept nogil:
     move_duals(p, s.c, s.scaled, s.trial)
 
 
-cdef real search_line(Ladder* s, Problem* p, real gain, real least) noexcept nogil:
-    """Halve the step until it lowers Φ. Returns its length, or 0 if none down to `least` does."""
+cdef real search_line(Ladder* s, Problem* p, real gain) noexcept nogil:
+    """Halve the step until it lowers Φ. Returns its length, or 0 if none does."""
     cdef real length = 1, phi, rounding = 8 * EPSILON * (fabs(s.phi) + p.scale)
-    while length >= least and not must_stop(p, p.pass_cost):
+    while length >= 1e-6 and not must_stop(p, p.pass_cost):
         try_step(s, p, length)
         phi = dual_value(s, p, s.trial, NULL)
         if phi <= s.phi - 1e-4 * length * gain + rounding:
@@ -177,28 +175,43 @@ cdef bint climb_rung(Ladder* s, Problem* p, real tol) noexcept nogil:
         if residual < fmax(tol, 4 * EPSILON * largest(p.theta, p.n)):
             return True
         gain = conjugate_gradients(s, p, s.damping * residual / s.g, STEP_RESIDUAL)
-        length = search_line(s, p, gain, 1e-6)
+        length = search_line(s, p, gain)
         s.damping = fmax(s.damping / 4, 1e-12) if length == 1 else s.damping * 4
         if s.damping > 1e12:
             return False
     return False
 
 
-cdef void step_down(Ladder* s, Problem* p, real g) noexcept nogil:
-    """Go to the next rung along the path's tangent, which stretched to g = γ also gives a bound."""
-    cdef real fall = g - s.g, slope
+cdef void step_down(Ladder* s, Problem* p, real coldest) noexcept nogil:
+    """Go along the path's tangent to the lowest rung at which ρ stays small.
+
+    Stretched to g = γ, the tangent also gives a bound.
+    """
+    cdef real g = s.g, ratio = RUNG, slope, colder
     cdef Py_ssize_t i
     for i in range(p.n):
-        slope = p.alpha[i] if rung_share(p, i, s.g) == s.g * p.alpha[i] else 0
+        slope = p.alpha[i] if rung_share(p, i, g) == g * p.alpha[i] else 0
         slope *= p.log_p[i] + (p.lam[i] / s.c[i] if s.c[i] > 0 else 0)
-        s.direction[i] = (slope - p.theta[i] - p.tilt[i]) * fall / s.g
+        s.direction[i] = p.theta[i] + p.tilt[i] - slope
     project_covariance(s, p, s.direction, s.right)
-    conjugate_gradients(s, p, 1e-3 * s.g / (p.least_beta * p.least_beta), PREDICTOR_RESIDUAL)
-    try_step(s, p, (p.gamma - s.g) / fall)
+    conjugate_gradients(s, p, g / (p.least_beta * p.least_beta), PREDICTOR_RESIDUAL)
+    for i in range(p.n):
+        s.product[i] = p.lam[i] / s.c[i] if s.c[i] > 0 else 0
+        s.direction[i] = s.v[i] / s.c[i] if s.c[i] > 0 else 0
+    try_step(s, p, 1 - p.gamma / g)
     bound_at(s, p, s.trial)
-    set_rung(s, p, g)
-    s.phi = dual_value(s, p, p.lam, NULL)
-    search_line(s, p, 0, 0.01)
+    while True:
+        colder = g * ratio if g * ratio > 1.5 * coldest else coldest
+        set_rung(s, p, colder)
+        for i in range(p.n):
+            p.lam[i], s.v[i] = s.product[i] * s.c[i], s.direction[i] * s.c[i]
+        set_q(p, s.c)
+        try_step(s, p, 1 - colder / g)
+        copy(p.lam, s.trial, p.n)
+        s.phi = dual_value(s, p, p.lam, NULL)
+        if settle(s, p) < PREDICTED or ratio > 0.8:
+            break
+        ratio = exp(0.6 * log(ratio))
 
 
 cdef real change_since(Problem* p) noexcept nogil:
@@ -219,10 +232,18 @@ cdef real change_since(Problem* p) noexcept nogil:
     return fmin(total / 2, sqrt(squares))
 
 
-cdef void drop_vanishing(Problem* p) noexcept nogil:
-    """Give probability 0 to the slight conditionals that fell like a power of g on the last rung."""
+cdef real estimate_error(Problem* p, real last_change, real ratio, bint climbed) noexcept nogil:
+    """Sum the changes to come as a geometric series, at best of g's `ratio`. Returns this change."""
+    cdef real change = change_since(p), accuracy = p.job.settings.accuracy
+    cdef real rate = fmax(change / fmax(last_change, accuracy), ratio) if change > accuracy else 0.5
+    p.report.error = min(<double>(change * rate / (1 - rate)), 1.0) if rate < 0.9 and climbed else 1
+    return change
+
+
+cdef void drop_vanishing(Problem* p, real ratio) noexcept nogil:
+    """Give probability 0 to the slight conditionals that fell like a power of g's `ratio`."""
     cdef const Node* node
-    cdef real fall = VANISHING * log(RUNG), slight = log(SLIGHT), total
+    cdef real fall = VANISHING * log(ratio), slight = log(SLIGHT), total
     cdef real* logs
     cdef Py_ssize_t e, s
     cdef int k
@@ -249,43 +270,41 @@ cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
     cdef Ladder s = Ladder(g, 0, 0.1, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9])
     cdef Report* report = p.report
     cdef double accuracy = p.job.settings.accuracy
-    cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, tol, change, last_change = 0, rate
-    cdef bint climbed, measured = False
-    g = fmax(g, coldest)
-    clear(s.c, p.n)
-    set_rung(&s, p, g)
+    cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, compared = 0, change = 0, tol
+    cdef bint climbed
+    set_rung(&s, p, fmax(g, coldest))
     if not warm:
         copy(p.ell, p.log_p, p.n)
     duals_from_ell(p, s.c)
     s.phi = dual_value(&s, p, p.lam, NULL)
     while True:
-        tol = 1e-9 + (0 if s.g == p.gamma else 1e-5 * fmin(1, s.g / p.least_beta))
-        climbed = climb_rung(&s, p, tol)
-        if p.job.mass == NULL:
-            if certified(p) or s.g == coldest or report.status != OPTIMAL or must_stop(p, 0):
-                return certified(p)
-        else:
+        tol = RUNG_RESIDUAL * fmin(s.g / p.least_beta, 1e-3) if s.g > coldest else 0
+        climbed = climb_rung(&s, p, FEASIBLE / 2 + tol)
+        if p.job.mass != NULL:
             dual_value(&s, p, p.lam, p.cliques)
-            if report.status != OPTIMAL or must_stop(p, 0):
-                return False
-            if p.gamma == 0 and measured:
-                change = change_since(p)
-                rate = fmax(change / fmax(last_change, accuracy), RUNG) if change > accuracy else 0.5
-                report.error = change * rate / (1 - rate) if rate < 0.9 and climbed else 1
-                last_change = change
-                if TRACE:
-                    printf("change %.1e error %.1e\n", <double>change, report.error)
-                if s.g == coldest or (
-                    report.error < 3 * accuracy and s.g < 1e-6 * p.least_beta and certified(p)
-                ):
-                    drop_vanishing(p)
-                    return True
-            elif s.g == coldest:
+        if report.status != OPTIMAL or must_stop(p, 0):
+            return False
+        if p.job.mass == NULL:
+            if certified(p) or s.g == coldest:
+                return certified(p)
+        elif p.gamma > 0:
+            if s.g == coldest:  # Newton's decrement is about 2γ KL to the minimiser
                 settle(&s, p)
-                rate = conjugate_gradients(&s, p, 0, STEP_RESIDUAL)
-                report.error = min(<double>sqrt(rate / s.g), 1.0) if p.gamma else 1
+                report.error = min(<double>sqrt(conjugate_gradients(&s, p, 0, STEP_RESIDUAL) / s.g), 1.0)
                 dual_value(&s, p, p.lam, p.cliques)
                 return True
+        elif compared == 0 or s.g < 2 * RUNG * compared or s.g == coldest:
+            if compared:
+                change = estimate_error(p, change, s.g / compared, climbed)
+                if TRACE:
+                    printf("g %.1e it %.0f change %.1e error %.1e\n", <double>s.g, report.iterations, <double>change, report.error)
+                if s.g == coldest or (
+                    report.error < 4 * accuracy and s.g < WARMEST_LIMIT * p.least_beta and certified(p)
+                ):
+                    drop_vanishing(p, s.g / compared)
+                    return True
+            elif s.g == coldest:
+                return False
             copy(p.previous, p.cliques, p.passes.tree.clique_entries)
-            measured = True
-        step_down(&s, p, s.g * RUNG if s.g * RUNG > 2 * coldest else coldest)
+            compared = s.g
+        step_down(&s, p, coldest)
