@@ -50,7 +50,7 @@ cdef struct Job:
     const double* alpha
     const double* beta
     const double* warm  # θ per core entry, or NULL
-    double constant  # what the reductions contribute to the value
+    double constant, rounding  # what the reductions contribute to the value, and its error
     Report* reports  # per part
     # Outputs for a distribution, else NULL.
     double* mass  # per term entry: the marginal; for a free term, the conditional

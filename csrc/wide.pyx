@@ -8,6 +8,8 @@ cdef extern from *:
 include "solver/common.pxi"
 
 
+cdef double WIDEST_STEP = 3e6  # nanoseconds in double precision; a wide step costs 300 times more
+
 
 cdef void refine_part(Problem* p, Fronts* f, const Terms* terms, Job* job, int k) noexcept nogil:
     cdef Report* report = job.reports + k
@@ -16,6 +18,9 @@ cdef void refine_part(Problem* p, Fronts* f, const Terms* terms, Job* job, int k
         return
     report.lower, report.upper, report.error = -INFINITY, INFINITY, 1
     measure_fronts(f, p)
+    if f.cost > WIDEST_STEP:
+        report[0] = before
+        return
     report.step_cost = 300 * f.cost
     first_guess(p, p.start)
     if run_interior(p, f, p.scale * p.passes.tree.n_nodes, 1):

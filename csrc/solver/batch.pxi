@@ -72,7 +72,7 @@ cdef inline void observe(Worker* worker, const Batch* batch, Py_ssize_t row) noe
             worker.numbers[term[k].at + t] = state < 0 or state == t
 
 
-cdef hot solve_row(Worker* worker, const Batch* batch, Py_ssize_t row) noexcept nogil:
+cdef void solve_row(Worker* worker, const Batch* batch, Py_ssize_t row) noexcept nogil:
     cdef Job* job = &worker.job
     cdef const Column* column
     cdef Report report

@@ -6,7 +6,6 @@ from libc.stdint cimport uint64_t
 from job cimport INFEASIBLE, LOCAL, NONCONVEX, OPTIMAL, STOPPED, Job, Report, Status
 from pdgfast._core.wide cimport refine
 
-cdef double ERROR_ALLOWANCE = 10  # a distribution is optimal within this many times the accuracy
 # Costs, in calibrations or nanoseconds, by which a method is chosen.
 cdef double DESCENT_PER_STEP = 3  # interior-point steps' worth of descent, which it about saves
 cdef double MIN_DESCENT = 20, MAX_DESCENT = 700
@@ -15,8 +14,9 @@ cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greate
 cdef double LAST_RESORT_STEP = 2e9
 cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
 cdef double STATIONARY = 1e-8  # the change in any mass at which a local search ends
+cdef double FLAT = 1e-5  # or the fall in the score, as a share of the tolerance
 cdef enum:
-    MAX_ROUNDS = 3000  # of a local search
+    MAX_ROUNDS = 20000  # of a local search
 
 
 cdef struct Engine:
@@ -37,11 +37,6 @@ cdef int init_engine(Engine* engine, Arena arena, const Plan* plan, int n_thread
     return init_problem(&engine.problem, arena, plan, engine.chosen, plan.n_parts, n_threads)
 
 
-cdef inline bint settled(const Problem* p) noexcept nogil:
-    cdef double accuracy = p.job.settings.accuracy
-    return certified(p) and (accuracy == 0 or p.report.error <= ERROR_ALLOWANCE * accuracy / 2)
-
-
 cdef inline bint over(Problem* p) noexcept nogil:
     return p.report.status != OPTIMAL or settled(p) or must_stop(p, 0)
 
@@ -59,7 +54,8 @@ cdef void solve_directly(Problem* p) noexcept nogil:
     """Without duals the score is linear but for its entropy, and the bound is exact."""
     cdef Py_ssize_t i
     raise_lower(p, p.linear)
-    p.report.upper, p.report.error = p.report.lower, 0
+    p.report.upper, p.report.error = p.report.lower + ROUNDINGS * EPSILON * p.scale, 0
+    p.report.step_cost = p.pass_cost if not certified(p) else 0
     for i in range(p.n):
         p.start[i] = -p.linear[i] / p.gamma if p.gamma > 0 else -p.tilt[i]
     if p.job.mass != NULL:
@@ -83,9 +79,10 @@ cdef void try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
     cdef Problem* p = &engine.problem
     cdef bint ended = run_interior(p, &engine.fronts, gap, 1)
     cdef bint biased = p.report.biased
+    cdef real in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
     keep_if_better(p, best)
     if ended and p.gamma == 0 and not over(p):  # another balance between bias and noise
-        run_interior(p, &engine.fronts, gap, 0.03 if biased else 30)
+        run_interior(p, &engine.fronts, gap, fmax(fmin(in_play, 0.03), 1e-5) if biased else 30)
         keep_if_better(p, best)
 
 
@@ -154,7 +151,8 @@ cdef void search_locally(Engine* engine) noexcept nogil:
     cdef Report* report = p.report
     cdef real* tilt = engine.saved
     cdef real* last = engine.saved + p.n
-    cdef double lower = -INFINITY, change = 0
+    cdef double lower = -INFINITY, score = INFINITY, change
+    cdef bint flat
     cdef Py_ssize_t i
     cdef int turn
     copy(tilt, p.tilt, p.n)
@@ -169,8 +167,12 @@ cdef void search_locally(Engine* engine) noexcept nogil:
         for i in range(p.n):
             change = max(change, <double>fabs(p.mass[i] - last[i]))
             report.upper -= p.gamma * p.mass[i] * (p.excess[i] * p.ell[i] + p.tilt[i] - tilt[i])
-        if must_stop(p, p.pass_cost) or (turn > 1 and change < STATIONARY + report.error):
+        if report.residual > FEASIBLE:
+            report.status = STOPPED
+        flat = p.gamma > 0 and score - report.upper < FLAT * wanted_gap(p)
+        if must_stop(p, p.pass_cost) or (turn > 2 and (flat or change < STATIONARY + report.error)):
             break
+        score = report.upper
         copy(last, p.mass, p.n)
         for i in range(p.n):  # the first tangent is tilted, since a symmetric point may be a maximum
             p.tilt[i] = tilt[i] - p.excess[i] * (p.ell[i] + (0.1 * jitter(i) if turn == 0 else 0))
@@ -195,7 +197,7 @@ cdef void take_masses(Problem* p) noexcept nogil:
 
 cdef Report add_up(const Job* job) noexcept nogil:
     """The whole model's report. Errors of independent parts add like Hellinger distances."""
-    cdef Report total = Report(OPTIMAL, job.constant, job.constant, 0, 0, 0, INFINITY, 0, 0, 0, 0)
+    cdef Report total = Report(OPTIMAL, job.constant - job.rounding, job.constant, 0, 0, 0, INFINITY, 0, 0, 0, 0)
     cdef const Report* report
     cdef int k
     for k in range(job.plan.n_parts):
@@ -211,8 +213,9 @@ cdef Report add_up(const Job* job) noexcept nogil:
     if total.status == INFEASIBLE:
         total.lower = total.upper = INFINITY
     total.error = min(<double>sqrt(total.error), 1.0)
-    total.upper = max(total.upper, total.lower) if total.residual else total.upper
-    total.lower = min(total.lower, total.upper)
+    if job.settings.gamma == 0:
+        total.lower = max(total.lower, 0.0)
+    total.upper = max(total.upper, total.lower)
     return total
 
 
@@ -243,9 +246,10 @@ cdef bint refine_parts(Engine* engine, Job* job, const Report* total) noexcept n
         ):
             engine.chosen[n_chosen] = k
             n_chosen += 1
-    if n_chosen:
+    wanted = n_chosen or (unproved and job.rounding > job.settings.tol / 100)
+    if wanted:
         refine(job, engine.chosen, n_chosen)
-    return n_chosen
+    return wanted
 
 
 cdef Report solve_job(Engine* engine, Job* job) noexcept nogil:
@@ -256,7 +260,7 @@ cdef Report solve_job(Engine* engine, Job* job) noexcept nogil:
     cdef Report total = Report(INFEASIBLE, INFINITY, INFINITY, 0, 0, 0, INFINITY, 0, 0, 0, 0)
     cdef Load load
     reduce_numbers(&engine.terms, job)
-    job.constant = p.offset = engine.terms.constant
+    p.offset = job.constant
     if job.constant == INFINITY:
         return total
     for k in range(n):

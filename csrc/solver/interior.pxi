@@ -19,14 +19,16 @@ cdef double VANISHING = 0.25  # the least d log x / d log g of an entry that the
 cdef double SLIGHT = 1e-4  # and its greatest mass
 cdef double RARE = 1e-13  # a mass whose effects double precision cannot show at the limit
 cdef double RARE_ENTRY = 1e-7  # likewise for a table entry, as two of them may multiply
+cdef double MATCHED = 1e-4  # the relative difference of μ(s,t) and μ(s) q at the end
 cdef enum:
-    MAX_STEPS = 120
+    MAX_STEPS = 250
     PATIENCE = 12  # steps in a row that may get nowhere
 
 
 cdef struct Interior:
     Fronts* f
     real g, tau, goal  # the temperature, the mean of x z, and the τ to reach
+    real rarest  # the least mass that matters
     real reach, dual_reach  # the longest steps that keep x and z positive
     # Per live entry.
     real* logs  # log x(entry | separator)
@@ -85,7 +87,7 @@ cdef hot start_interior(Interior* s, Problem* p, real gap) noexcept nogil:
     duals_from_ell(p, s.c)
 
 
-cdef hot set_curvature(Interior* s, const Problem* p) noexcept nogil:
+cdef hot set_curvature(Interior* s, Problem* p) noexcept nogil:
     """Linearised, μ(s,t) = μ(s) q gives δλ = offset + own δμ(s,t) - common δμ(s)."""
     cdef real stiffness = HARD_STIFFNESS * p.scale
     cdef Py_ssize_t i
@@ -95,6 +97,7 @@ cdef hot set_curvature(Interior* s, const Problem* p) noexcept nogil:
         s.common[i] = (s.c[i] if p.beta[i] < HARD else stiffness) / p.row_mass[i] if live else 0
         s.own[i] = s.common[i] / fmax(p.q[i], 1e-150)
         s.offset[i] = s.own[i] * (p.mass[i] - p.row_mass[i] * p.q[i])
+    centre_rows(p, s.offset)  # as it is but for rounding, which a hard row would magnify
 
 
 cdef inline real longest_step(reals values, reals steps, reals ratios, Py_ssize_t n) noexcept nogil:
@@ -157,7 +160,7 @@ cdef hot_real advance(Interior* s, Problem* p, real left) noexcept nogil:
         f.z[a] += dual * s.dz[a]
     for i in range(p.n):
         ratio = dual * s.dlam[i] / s.c[i] if s.c[i] > 0 else 0
-        s.force[i] = s.c[i] * log1p(fmax(ratio, -0.9))
+        s.force[i] = s.c[i] * log1p(fmax(ratio, -most))
     move_duals(p, s.c, s.force, p.lam)
     set_q(p, s.c)
     settle_masses(f, p)
@@ -172,7 +175,7 @@ cdef hot take_bounds(Interior* s, Problem* p) noexcept nogil:
     if score < report.upper or p.has_hard:
         report.upper = score
     s.tau = dot(s.f.x, s.f.z, s.f.n) / s.f.n
-    if not certified(p) and s.tau < 10 * wanted_gap(p):
+    if s.tau <= s.goal or (s.tau < 10 * wanted_gap(p) and not certified(p)):
         for i in range(p.n):
             s.force[i] = p.linear[i] + (p.lam[i] * (p.weight[i] / s.c[i]) if s.c[i] > 0 else 0)
         raise_lower(p, s.force)
@@ -207,13 +210,16 @@ cdef real find_tangent(Interior* s, Problem* p) noexcept nogil:
     return variation(s, p)
 
 
-cdef void write_conditionals(Interior* s, Problem* p, bint snap) noexcept nogil:
-    """Put the log conditionals in `cliques`; with `snap`, 0 for what the tangent shows to vanish."""
+cdef bint write_conditionals(Interior* s, Problem* p, bint snap) noexcept nogil:
+    """Put the log conditionals in `cliques`; with `snap`, 0 for what the tangent shows to vanish.
+
+    Returns whether something vanishes only like a power of g, and so might yet level off.
+    """
     cdef const Tree* tree = p.passes.tree
     cdef Fronts* f = s.f
     cdef const Front* front
     cdef Py_ssize_t a, column
-    cdef bint gone
+    cdef bint slowly = False
     cdef int k
     for a in range(tree.clique_entries):
         p.cliques[a] = -INFINITY
@@ -221,28 +227,19 @@ cdef void write_conditionals(Interior* s, Problem* p, bint snap) noexcept nogil:
         front = f.fronts + k
         for a in range(front.at, front.at + front.m * snap):
             column = front.column_at + f.pivot[a] - front.m
-            gone = s.dx[a] > VANISHING * f.x[a] and f.x[a] < SLIGHT * f.totals[column]
-            if gone or (s.dx[a] > VANISHING * f.x[a] and f.sent[column] < VANISHING * f.totals[column]
-                        and f.x[a] < SLIGHT):
+            if s.dx[a] > VANISHING * f.x[a] and f.x[a] < SLIGHT and (
+                f.sent[column] < VANISHING * f.totals[column]
+            ):
+                slowly |= f.z[a] < 100 * s.g
                 f.totals[column] -= f.x[a]
                 f.x[a] = 0
         for a in range(front.at, front.at + front.n):
             column = front.column_at + f.pivot[a] - front.m
             p.cliques[tree.nodes[k].at + f.origin[a]] = log(f.x[a] / f.totals[column])
+    return slowly
 
 
-cdef real rarest_mass(Problem* p) noexcept nogil:
-    """How rare the tables alone make a live entry."""
-    cdef real least = 1
-    cdef Py_ssize_t i
-    first_guess(p, p.theta)
-    calibrate(p, p.theta)
-    for i in range(p.n):
-        least = fmin(least, p.mass[i] if p.mask[i] == 0 else 1)
-    return fmax(least, 1e-60)
-
-
-cdef void keep_masses(Problem* p, const real* theta, real weight) noexcept nogil:
+cdef void keep_masses(Problem* p, const real* theta) noexcept nogil:
     """previous = the clique marginals of θ."""
     cdef const Node* node
     cdef Py_ssize_t e, s, at
@@ -256,19 +253,27 @@ cdef void keep_masses(Problem* p, const real* theta, real weight) noexcept nogil
                 p.previous[at + s] = p.passes.conditional[at + s] * p.passes.mass[node.separator_at + s]
 
 
+cdef bint rows_match(const Interior* s, const Problem* p) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        if s.c[i] > 0 and fabs(p.mass[i] - p.row_mass[i] * p.q[i]) > MATCHED * (p.mass[i] + s.rarest):
+            return False
+    return True
+
+
 cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
     """Step until the value is certified and, for a distribution, x has come to rest."""
     cdef Report* report = p.report
     cdef double accuracy = p.job.settings.accuracy
-    cdef real left, length = 0, moved = 1, last_moved, best_tau = INFINITY, best_moved = 1
+    cdef real left, length = 0, moved = 1, best_tau = INFINITY, best_moved = 1
     cdef int k, idle = 0, _
-    for _ in range(MAX_STEPS * (1 + (EPSILON < 1e-17))):
+    for _ in range(MAX_STEPS):
         take_bounds(s, p)
         if not s.tau < INFINITY:
             return False
         if TRACE:
             printf("g %.1e tau %.1e gap %.1e res %.1e len %.3f moved %.1e\n", <double>s.g, <double>s.tau, report.upper - report.lower, report.residual, <double>length, <double>moved)
-        if certified(p) and accuracy == 0:
+        if certified(p) and accuracy == 0 and (report.residual < FEASIBLE / 100 or idle > 1):
             return True
         idle += 1
         if s.tau < 0.7 * best_tau and best_tau > s.goal:
@@ -277,7 +282,7 @@ cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
             idle, best_moved = 0, moved
         if s.tau <= s.goal and length > 0.9 and accuracy > 0 and certified(p):
             noise[0] = moved
-            if moved < accuracy / 4 or idle > 1:
+            if (moved < accuracy / 4 and rows_match(s, p)) or idle > 3:
                 return True
         if idle > PATIENCE or not iterate(p, 0):
             return False
@@ -297,13 +302,8 @@ cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
 
 cdef bint infeasible_direction(Interior* s, Problem* p) noexcept nogil:
     """Whether the step in λ, centred exactly, proves that the hard rows cannot be met."""
-    cdef Py_ssize_t i
-    for i in range(p.n):
-        p.buffer[i] = p.q[i] * s.dlam[i]
-    sum_rows(p, p.buffer, s.force)
-    for i in range(p.n):
-        s.force[i] = s.dlam[i] - s.force[i]
-    return proves_infeasible(p, s.force)
+    centre_rows(p, s.dlam)
+    return proves_infeasible(p, s.dlam)
 
 
 cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexcept nogil:
@@ -312,10 +312,10 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     For a distribution, leaves its log conditionals in `cliques` and sets the report's error.
     """
     cdef real** v = p.vectors
-    cdef bint limit = p.gamma == 0 and p.job.mass != NULL, ended
+    cdef bint limit = p.gamma == 0 and p.job.mass != NULL, ended, slowly
     cdef real rarest = rarest_mass(p) if p.job.mass != NULL else 1, noise = 1, bias = 0
     cdef Interior s
-    keep_masses(p, p.start, 1)
+    keep_masses(p, p.start)
     if not build_fronts(f, p):
         return False
     s.f, s.g = f, temperature * LIMIT_TEMPERATURE * EPSILON * p.scale if limit else p.gamma
@@ -323,7 +323,9 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     s.force, s.dmass, s.drow, s.dlam = v[5], v[6], v[7], v[8]
     s.logs, s.target = pool_reals(&f.pool, f.n), pool_reals(&f.pool, f.n)
     s.dx, s.dz = pool_reals(&f.pool, f.n), pool_reals(&f.pool, f.n)
+    s.rarest = rarest
     s.goal = fmin(p.job.settings.accuracy * s.g / f.n / 10, 1e-6 * rarest * p.least_beta)
+    s.goal = fmin(s.goal, p.job.settings.tol * p.share / f.n / 100)
     start_interior(&s, p, gap)
     ended = follow_path(&s, p, &noise)
     if p.job.mass == NULL or not s.tau < INFINITY:
@@ -334,8 +336,8 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
             bias = 1
     if TRACE:
         printf("ended %d noise %.1e bias %.1e\n", ended, <double>noise, <double>bias)
-    write_conditionals(&s, p, ended and limit)
+    slowly = write_conditionals(&s, p, ended and limit)
     p.report.error = min(<double>(noise + bias), 1.0) if ended else 1
     p.report.biased = bias > noise
-    p.report.doubtful = limit and rarest < RARE
+    p.report.doubtful = limit and rarest < (SLIGHT if slowly else RARE)
     return ended

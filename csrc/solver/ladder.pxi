@@ -14,6 +14,7 @@ cdef double RUNG = 0.1  # the least ratio of two temperatures
 cdef double PREDICTED = 0.1  # the largest |ρ| with which a rung is begun
 cdef double RUNG_RESIDUAL = 0.3  # and, times g / min β, with which it is left
 cdef double STEP_RESIDUAL = 0.1, PREDICTOR_RESIDUAL = 0.001  # to which the equations are solved
+cdef double LAST_RESIDUAL = 1e-9  # on the last rung
 cdef double MAX_RISE = 3  # of any u in one step
 cdef double COLDEST = 1e5  # in roundings of the weights: below, θ is mostly noise
 cdef double WARMEST_LIMIT = 1e-7  # times min β: above, a small change may hide a slow one
@@ -80,15 +81,6 @@ cdef hot bound_at(Ladder* s, Problem* p, const real* lam) noexcept nogil:
     raise_lower(p, s.scaled)
 
 
-cdef inline void centre_rows(Ladder* s, Problem* p, reals v) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(p.n):
-        p.buffer[i] = p.q[i] * v[i]
-    sum_rows(p, p.buffer, s.sums)
-    for i in range(p.n):
-        v[i] = v[i] - s.sums[i] if s.c[i] > 0 else 0
-
-
 cdef inline void project_covariance(Ladder* s, Problem* p, real* v, reals out) noexcept nogil:
     """out = J Cov(v)"""
     cdef Py_ssize_t i
@@ -119,7 +111,7 @@ cdef hot_real conjugate_gradients(Ladder* s, Problem* p, real damping, real tol)
         length, last = size / last, size
         for i in range(p.n):
             direction[i] = s.scaled[i] + length * direction[i]
-        centre_rows(s, p, direction)
+        centre_rows(p, direction)
         project_covariance(s, p, direction, product)
         for i in range(p.n):
             product[i] = product[i] * cold + s.diagonal[i] * direction[i]
@@ -164,7 +156,7 @@ cdef bint climb_rung(Ladder* s, Problem* p, real tol) noexcept nogil:
         if p.gamma == 0:
             bound_at(s, p, p.lam)
         elif s.g == p.gamma:
-            p.report.lower = max(p.report.lower, <double>-s.phi)
+            take_bound(p, -s.phi)
         if TRACE:
             printf("g %.1e it %.0f rho %.1e gap %.1e damp %.1e\n", <double>s.g, p.report.iterations, <double>residual, p.report.upper - p.report.lower, <double>s.damping)
         if p.has_hard and proves_infeasible(p, p.lam):
@@ -235,15 +227,18 @@ cdef real change_since(Problem* p) noexcept nogil:
 cdef real estimate_error(Problem* p, real last_change, real ratio, bint climbed) noexcept nogil:
     """Sum the changes to come as a geometric series, at best of g's `ratio`. Returns this change."""
     cdef real change = change_since(p), accuracy = p.job.settings.accuracy
-    cdef real rate = fmax(change / fmax(last_change, accuracy), ratio) if change > accuracy else 0.5
+    cdef real rate = fmax(change / fmax(last_change, accuracy), ratio) if change > 3 * accuracy else 0.5
     p.report.error = min(<double>(change * rate / (1 - rate)), 1.0) if rate < 0.9 and climbed else 1
     return change
 
 
-cdef void drop_vanishing(Problem* p, real ratio) noexcept nogil:
-    """Give probability 0 to the slight conditionals that fell like a power of g's `ratio`."""
+cdef void drop_vanishing(Problem* p, real ratio, real rarest) noexcept nogil:
+    """Give probability 0 to the slight conditionals that fell like a power of g's `ratio`.
+
+    A rare row is solved only roughly, so nothing goes that the tables alone could make as rare.
+    """
     cdef const Node* node
-    cdef real fall = VANISHING * log(ratio), slight = log(SLIGHT), total
+    cdef real fall = VANISHING * log(ratio), slight = log(fmin(SLIGHT, rarest / 100)), total
     cdef real* logs
     cdef Py_ssize_t e, s
     cdef int k
@@ -253,7 +248,7 @@ cdef void drop_vanishing(Problem* p, real ratio) noexcept nogil:
             logs, total = p.cliques + node.at + s, 0
             for e in range(node.card):
                 if logs[e * node.width] < fmin(
-                    p.previous[node.at + s + e * node.width] + fall, slight - log(node.card)
+                    p.previous[node.at + s + e * node.width] + fall, slight
                 ):
                     logs[e * node.width] = -INFINITY
                 total += exp(logs[e * node.width])
@@ -269,8 +264,8 @@ cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
     cdef real** v = p.vectors
     cdef Ladder s = Ladder(g, 0, 0.1, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9])
     cdef Report* report = p.report
-    cdef double accuracy = p.job.settings.accuracy
     cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, compared = 0, change = 0, tol
+    cdef real rarest = rarest_mass(p) if p.job.mass != NULL else 1
     cdef bint climbed
     set_rung(&s, p, fmax(g, coldest))
     if not warm:
@@ -279,7 +274,7 @@ cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
     s.phi = dual_value(&s, p, p.lam, NULL)
     while True:
         tol = RUNG_RESIDUAL * fmin(s.g / p.least_beta, 1e-3) if s.g > coldest else 0
-        climbed = climb_rung(&s, p, FEASIBLE / 2 + tol)
+        climbed = climb_rung(&s, p, LAST_RESIDUAL + tol)
         if p.job.mass != NULL:
             dual_value(&s, p, p.lam, p.cliques)
         if report.status != OPTIMAL or must_stop(p, 0):
@@ -298,10 +293,8 @@ cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
                 change = estimate_error(p, change, s.g / compared, climbed)
                 if TRACE:
                     printf("g %.1e it %.0f change %.1e error %.1e\n", <double>s.g, report.iterations, <double>change, report.error)
-                if s.g == coldest or (
-                    report.error < 4 * accuracy and s.g < WARMEST_LIMIT * p.least_beta and certified(p)
-                ):
-                    drop_vanishing(p, s.g / compared)
+                if s.g == coldest or (s.g < WARMEST_LIMIT * p.least_beta and settled(p)):
+                    drop_vanishing(p, s.g / compared, rarest)
                     return True
             elif s.g == coldest:
                 return False

@@ -15,7 +15,9 @@ from real cimport exp, expm1, fabs, fmax, fmin, hot, hot_real, log, log1p, reals
 cdef double HARD = 1e100  # stands for β = ∞: any finite β gives a valid bound
 cdef double CONVEX_SLACK = 1e-12  # by which rounding may take γα above β
 cdef double NEGLIGIBLE = 1e-270  # a row with less mass has entries that underflow
-cdef double FEASIBLE = 1e-9  # the residual at which hard constraints count as met
+cdef double RAREST = 1e-120  # the least mass that the limit tells from 0, to stay within range
+cdef double FEASIBLE = 1e-7  # the residual at which hard constraints count as met
+cdef double ERROR_ALLOWANCE = 10  # a distribution is optimal within this many times the accuracy
 
 cdef enum Load:
     LOADED, NO_WORLD, CONCAVE
@@ -35,6 +37,7 @@ cdef struct Problem:
     Rows* rows  # per term
     real gamma
     real scale, least_beta  # the largest and the least finite weight
+    real grain  # the size of the numbers that went into the costs
     bint has_hard, has_zeros, has_duals, has_costs
     double pass_cost  # nanoseconds for one calibration
     double offset, share  # the rest of the model's value, and this part's share of the tolerance
@@ -203,14 +206,14 @@ cdef Load load_part(Problem* p, const Terms* terms, Job* job, int k) noexcept no
     p.pass_cost = 0.6 * p.part.tree.link_work + 1.2 * p.part.tree.clique_entries
     p.pass_cost += 60 * p.part.tree.n_nodes + 2.5 * p.n
     p.has_zeros = p.has_hard = p.has_duals = False
-    p.scale, p.least_beta = 0, INFINITY
+    p.scale, p.grain, p.least_beta = p.gamma, 0, INFINITY
     for j in range(p.n_terms):
         term = job.plan.terms + p.part.terms[j]
         p.rows[j] = Rows(at, term.size, term.width)
         copy(p.log_p + at, terms.log_p + term.at, term.size)
         copy(p.cost + at, terms.cost + term.at, term.size)
         copy(p.tilt + at, terms.tilt + term.at, term.size)
-        p.scale = fmax(p.scale, terms.grain[p.part.terms[j]])
+        p.grain = fmax(p.grain, terms.grain[p.part.terms[j]])
         at += term.size
     for i in range(p.n):
         p.mask[i] = 0 if p.log_p[i] - p.cost[i] > -INFINITY else -INFINITY
@@ -234,8 +237,8 @@ cdef Load load_part(Problem* p, const Terms* terms, Job* job, int k) noexcept no
     normalise_tables(p)
     set_objective(p)
     top = largest(p.cost, p.n)
-    p.has_costs = top > 0
-    p.scale = fmax(p.scale, top) if top > 0 or p.scale > 0 else 1
+    p.has_costs, p.grain = top > 0, fmax(p.grain, top)
+    p.scale = fmax(p.scale, p.grain) or 1
     p.least_beta = fmin(p.least_beta, p.scale)
     return LOADED if convex else CONCAVE
 
@@ -280,6 +283,12 @@ cdef hot_real hard_residual(Problem* p) noexcept nogil:
     return residual
 
 
+cdef inline void take_bound(Problem* p, real bound) noexcept nogil:
+    bound -= ROUNDINGS * EPSILON * p.scale
+    if bound > p.report.lower:
+        p.report.lower = bound
+
+
 cdef hot raise_lower(Problem* p, const real* costs) noexcept nogil:
     """Take the bound for `costs` = linear + λ. At γ > 0 this overwrites the conditionals."""
     cdef real factor = -1 / p.gamma if p.gamma > 0 else -1, bound
@@ -290,8 +299,18 @@ cdef hot raise_lower(Problem* p, const real* costs) noexcept nogil:
         bound = -p.gamma * sum_upward(&p.passes, p.buffer, NULL)
     else:
         bound = -max_upward(&p.passes, p.buffer, NULL)
-    if bound > p.report.lower:
-        p.report.lower = bound
+    take_bound(p, bound)
+
+
+cdef hot centre_rows(Problem* p, reals v) noexcept nogil:
+    """v -= Σ_t q v, and 0 where the entry has no dual."""
+    cdef real* sums = p.vectors[11]
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        p.buffer[i] = p.q[i] * v[i]
+    sum_rows(p, p.buffer, sums)
+    for i in range(p.n):
+        v[i] = v[i] - sums[i] if p.weight[i] > 0 else 0
 
 
 cdef hot move_duals(Problem* p, const real* weight, const real* step, real* lam) noexcept nogil:
@@ -347,6 +366,12 @@ cdef inline bint certified(const Problem* p) noexcept nogil:
     return report.upper - report.lower <= wanted_gap(p)
 
 
+cdef inline bint settled(const Problem* p) noexcept nogil:
+    """Whether the value and, if it is wanted, the distribution are good enough."""
+    cdef double allowed = ERROR_ALLOWANCE * p.job.settings.accuracy * sqrt(p.share)
+    return certified(p) and (allowed == 0 or p.report.error <= allowed)
+
+
 cdef inline bint must_stop(Problem* p, double work) noexcept nogil:
     """Whether a limit is reached or the user has interrupted, after `work` more nanoseconds."""
     cdef Job* job = p.job
@@ -397,6 +422,17 @@ cdef hot first_guess(Problem* p, real* theta) noexcept nogil:
             count = fmax(count, n_tables[scopes.members[i]])
         for i in range(p.rows[j].at, p.rows[j].at + p.rows[j].size):
             theta[i] = p.log_p[i] / count
+
+
+cdef real rarest_mass(Problem* p) noexcept nogil:
+    """How rare the tables alone make a live entry."""
+    cdef real least = 1
+    cdef Py_ssize_t i
+    first_guess(p, p.theta)
+    calibrate(p, p.theta)
+    for i in range(p.n):
+        least = fmin(least, p.mass[i] if p.mask[i] == 0 else 1)
+    return fmax(least, RAREST)
 
 
 cdef hot store_part(Problem* p) noexcept nogil:

@@ -11,6 +11,7 @@ from pdgfast._core.reduction cimport ABSORBED, COST, FREE, PEELED, Plan, Term
 from real cimport EPSILON, exp, fabs, fmax, hot, log
 
 cdef double SAME_TABLE = 1e-12  # the relative difference that rounding makes between hard tables
+cdef double ROUNDINGS = 4  # of the largest weight, by which a computed value may be off
 cdef double TIE = 1e-13  # and between costs
 
 
@@ -22,7 +23,7 @@ cdef struct Terms:
     real* cost
     real* tilt
     real* q  # per entry of a peeled term: μ(t|s)
-    real constant
+    real constant, constant_grain
     real rarest  # the least log_p that is finite, among the edges that are not free
 
 
@@ -185,12 +186,13 @@ cdef inline void peel(Terms* terms, const Job* job, int j) noexcept nogil:
                 )
         if term.residue < 0:
             terms.constant += left + gamma * left_tilt
+            terms.constant_grain += grain
         else:
             at = job.plan.terms[term.residue].at + row
             terms.cost[at], terms.tilt[at], terms.grain[term.residue] = left, left_tilt, grain
 
 
-cdef hot reduce_numbers(Terms* terms, const Job* job) noexcept nogil:
+cdef hot reduce_numbers(Terms* terms, Job* job) noexcept nogil:
     cdef const Plan* plan = job.plan
     cdef const Term* term
     cdef Py_ssize_t i
@@ -200,7 +202,7 @@ cdef hot reduce_numbers(Terms* terms, const Job* job) noexcept nogil:
     clear(terms.cost, plan.term_entries)
     clear(terms.tilt, plan.term_entries)
     clear(terms.grain, plan.n_terms)
-    terms.constant = terms.rarest = 0
+    terms.constant = terms.constant_grain = terms.rarest = 0
     for k in range(plan.edges.n_tables):
         load_edge(terms, job, k)
         term = plan.terms + k
@@ -214,3 +216,4 @@ cdef hot reduce_numbers(Terms* terms, const Job* job) noexcept nogil:
             absorb(terms, plan, plan.steps[k])
         elif term.fate == PEELED:
             peel(terms, job, plan.steps[k])
+    job.constant, job.rounding = terms.constant, ROUNDINGS * EPSILON * terms.constant_grain
