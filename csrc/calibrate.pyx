@@ -12,39 +12,26 @@ include "passes.pxi"
 
 cnp.import_array()
 
-cdef enum:
-    REGION_ENTRIES = 1 << 19  # about as long as a busy machine takes to start a parallel region
-
-
-cdef bint threads_pay(const Tree* tree) noexcept:
-    """Whether the cliques that threads would share are large enough on average."""
-    cdef Py_ssize_t size, gain = 0
-    cdef int n
-    for n in range(tree.n_nodes):
-        size = tree.nodes[n].card * tree.nodes[n].width
-        if size >= PARALLEL_ENTRIES:
-            gain += size - REGION_ENTRIES
-    return gain > 0
-
 
 cdef class Workspace:
     """Passes with only the buffers that a query needs, from NumPy, which asks for huge pages."""
 
     cdef Arena arena
-    cdef list arrays
+    cdef list arrays, errors
+    cdef Monitor monitor
     cdef Tree tree
     cdef Passes p
 
     def __cinit__(self, EliminationTree tree not None, int n_threads):
-        cdef const Tree* whole = tree.wired()
-        self.arena, self.arrays, self.tree = Arena(), [], whole[0]
-        self.tree.separator_entries = 0
-        self.tree.clique_entries = 0
-        if n_threads > 1 and threads_pay(whole):
-            self.tree.clique_entries = PARALLEL_ENTRIES
-        init_passes(&self.p, self.arena, &self.tree, max(n_threads, 1))
-        self.tree = whole[0]
-        self.p.message = self.buffer(whole.separator_entries)
+        self.arena, self.arrays, self.errors, self.tree = Arena(), [], [], tree.wired()[0]
+        self.monitor = new_monitor(self.errors, True, None)
+        init_passes(&self.p, self.arena, &self.tree, &self.monitor, max(n_threads, 1))
+        self.p.message = self.buffer(self.tree.separator_entries)
+
+    cdef int finish(self) except -1:
+        if self.errors:
+            raise self.errors[0]
+        return 0
 
     cdef real* buffer(self, Py_ssize_t size) except NULL:
         cdef cnp.ndarray array = new_array(cnp.NPY_FLOAT64, padded(size))
@@ -63,6 +50,7 @@ def calibrate(EliminationTree tree not None, log_tables, int n_threads):
     with nogil:
         log_z = sum_upward(&work.p, tables, NULL)
         marginals(&work.p, <real*>cnp.PyArray_DATA(masses))
+    work.finish()
     return log_z, masses
 
 
@@ -129,6 +117,7 @@ def eliminate(EliminationTree tree not None, log_tables, int n_late, bint maximi
             total += max_upward(&work.p, tables, <real*>cnp.PyArray_DATA(logs))
         else:
             total += sum_upward(&work.p, tables, <real*>cnp.PyArray_DATA(logs))
+    work.finish()
 
     starts, members = new_array(cnp.NPY_INT32, n_late + 1), new_array(cnp.NPY_INT32, n_members)
     cdef int* start = ints(starts, n_late + 1)

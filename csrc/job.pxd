@@ -1,7 +1,6 @@
 # One solve: its inputs, settings and outputs, in double precision whatever the solver works in.
 
-from cpython.object cimport PyObject
-
+from monitor cimport Monitor
 from pdgfast._core.reduction cimport Plan
 
 
@@ -20,13 +19,6 @@ cdef struct Settings:
     double max_iter, deadline, spare_memory
     bint local
     int n_threads
-
-
-cdef struct Monitor:
-    PyObject* progress  # a callable, or None
-    PyObject* errors  # a list that receives what interrupted the solve
-    bint in_charge  # whether this thread looks for signals
-    double next_look, work
 
 
 cdef struct Report:

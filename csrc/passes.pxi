@@ -16,9 +16,14 @@ from pdgfast._core.tree cimport Node, Tree
 
 include "vectors.pxi"
 include "links.pxi"
+include "monitor.pxi"
 
 cdef enum:
     PARALLEL_ENTRIES = 1 << 14  # a smaller clique is done before a second thread starts
+
+cdef double LATE_THREAD = 5e-4  # seconds lost in one region, which show that the cores are busy
+cdef double BACK_OFF = 20  # times that loss, for which the passes then keep to one thread
+cdef double serial_until = 0
 
 cdef enum Visit:
     SUM_UP, MAX_UP, MEAN_UP, MASS_DOWN, REACH_DOWN, SHIFT_DOWN
@@ -26,6 +31,7 @@ cdef enum Visit:
 
 cdef struct Passes:
     const Tree* tree
+    Monitor* monitor  # once it is interrupted, the passes skip work and give nothing of use
     int n_threads
     real* conditional  # per clique entry
     real* message  # per separator entry: what the last upward pass sent
@@ -37,13 +43,12 @@ cdef struct Passes:
     real* cliques
 
 
-cdef int init_passes(Passes* p, Arena arena, const Tree* tree, int n_threads) except -1:
-    """Allocate for `tree`. The buffers also serve any tree that is nowhere larger."""
-    p.tree, p.n_threads = tree, n_threads if tree.clique_entries >= PARALLEL_ENTRIES else 1
-    p.conditional = new_reals(arena, tree.clique_entries)
-    p.message = new_reals(arena, tree.separator_entries)
-    p.mass = new_reals(arena, tree.separator_entries)
-    p.shift = new_reals(arena, tree.separator_entries)
+cdef int init_passes(
+    Passes* p, Arena arena, const Tree* tree, Monitor* monitor, int n_threads
+) except -1:
+    """Allocate the scratch. The caller provides the buffers that its passes use."""
+    p.tree, p.monitor = tree, monitor
+    p.n_threads = n_threads if tree.clique_entries >= PARALLEL_ENTRIES else 1
     p.scratch = new_reals(arena, 3 * padded(tree.block_size) * p.n_threads)
     return 0
 
@@ -192,12 +197,26 @@ cdef hot visit_downward(
 ctypedef void (*Visitor)(const Passes*, const Node*, Visit, int, int) noexcept nogil
 
 
-cdef void visit_together(
-    Visitor visitor, const Passes* p, const Node* node, Visit visit
-) noexcept nogil:
+cdef void visit_large(Visitor visitor, Passes* p, const Node* node, Visit visit) noexcept nogil:
+    """Share a node among the threads, unless waiting for them has lately cost more than it gave."""
+    global serial_until
+    cdef double start, own = 0, lost
+    cdef double* own_time = &own
     cdef int rank
+    tend(p.monitor, INFINITY)
+    start = monotonic()
+    if interrupted(p.monitor):
+        return
+    if p.n_threads == 1 or start < serial_until:
+        visitor(p, node, visit, 0, 1)
+        return
     for rank in prange(p.n_threads, num_threads=p.n_threads, schedule="static"):
         visitor(p, node, visit, rank, p.n_threads)
+        if rank == 0:
+            own_time[0] = monotonic() - start
+    lost = monotonic() - start - own * p.n_threads
+    if lost > LATE_THREAD:
+        serial_until = start + BACK_OFF * min(lost, 0.05)
 
 
 cdef real upward(Passes* p, Visit visit, real* tables, real* cliques) noexcept nogil:
@@ -207,8 +226,8 @@ cdef real upward(Passes* p, Visit visit, real* tables, real* cliques) noexcept n
     p.tables, p.cliques = tables, cliques
     for n in range(p.tree.n_nodes):
         node = p.tree.nodes + n
-        if p.n_threads > 1 and node.card * node.width >= PARALLEL_ENTRIES:
-            visit_together(visit_upward, p, node, visit)
+        if node.card * node.width >= PARALLEL_ENTRIES:
+            visit_large(visit_upward, p, node, visit)
         else:
             visit_upward(p, node, visit, 0, 1)
         if node.parent < 0:
@@ -227,8 +246,8 @@ cdef void downward(Passes* p, Visit visit, real* cliques, real* tables) noexcept
         node = p.tree.nodes + n
         if node.parent < 0:
             separators[node.separator_at] = visit != SHIFT_DOWN
-        if p.n_threads > 1 and node.card * node.width >= PARALLEL_ENTRIES:
-            visit_together(visit_downward, p, node, visit)
+        if node.card * node.width >= PARALLEL_ENTRIES:
+            visit_large(visit_downward, p, node, visit)
         else:
             visit_downward(p, node, visit, 0, 1)
 

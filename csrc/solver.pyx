@@ -1,8 +1,6 @@
 """Solves one model, or a batch of models that share a plan."""
 
 cimport numpy as cnp
-from cpython.object cimport PyObject
-
 from buffers cimport doubles
 from pdgfast._core.reduction cimport Reduction
 
@@ -37,7 +35,7 @@ cdef Settings read_settings(object settings, double spare_memory, bint distribut
 
 cdef int start_job(Job* job, Engine* engine, Arena arena, int n_threads) except -1:
     """Give a job its own buffers."""
-    init_engine(engine, arena, job.plan, n_threads)
+    init_engine(engine, arena, job, n_threads)
     job.reports = <Report*>arena.take(job.plan.n_parts, sizeof(Report))
     if job.settings.accuracy and job.mass == NULL:
         job.mass = <double*>new_reals(arena, job.plan.term_entries)
@@ -55,7 +53,7 @@ def solve(
     """
     cdef Arena arena = Arena()
     cdef Settings s = read_settings(settings, spare_memory, distribution)
-    cdef Monitor monitor = Monitor(<PyObject*>progress, <PyObject*>errors, True, 0, 0)
+    cdef Monitor monitor = new_monitor(errors, True, progress)
     cdef Engine* engine = <Engine*>arena.take(1, sizeof(Engine))
     cdef Job* job = <Job*>arena.take(1, sizeof(Job))
     cdef const Plan* plan = reduction.wired()
@@ -80,7 +78,7 @@ def solve(
     with nogil:
         report = solve_job(engine, job)
         free(engine.fronts.pool.memory)
-        if distribution and report.status < NONCONVEX:
+        if distribution and report.status < NONCONVEX and not interrupted(&monitor):
             idef = -report.entropy - spread_masses(&engine.terms, job)
             idef += assign_blame(&engine.terms, job, blame)
             write_peeled(&engine.terms, job)

@@ -42,7 +42,7 @@ cdef void refine(Job* job, const int* parts, int n_parts) noexcept with gil:
     cdef int k
     try:
         init_terms(&terms, arena, job.plan)
-        init_problem(&problem, arena, job.plan, parts, n_parts, 1)
+        init_problem(&problem, arena, job, parts, n_parts, 1)
     except MemoryError as error:
         (<list>job.monitor.errors).append(error)
         return

@@ -12,6 +12,7 @@ from pdgfast.errors import (
     TooLargeError,
     ZeroProbabilityError,
 )
+from pdgfast.learn.gradient import Gradient
 from pdgfast.model import Edge, union
 from pdgfast.pdg import PDG, from_factors, from_pgmpy, from_pyagrum, load, read_evidence
 from pdgfast.solution import Solution
@@ -28,6 +29,7 @@ __all__ = [
     "FileError",
     "FormatError",
     "Fusion",
+    "Gradient",
     "InfeasibleError",
     "InputError",
     "MissingExtraError",

@@ -2,7 +2,6 @@
 
 from time import sleep
 
-from cpython.object cimport PyObject
 from cython.parallel cimport prange
 
 from buffers cimport doubles, ints
@@ -96,7 +95,7 @@ cdef void solve_row(Worker* worker, const Batch* batch, Py_ssize_t row) noexcept
         column = batch.outputs.columns + k
         for i in range(column.size):
             column.values[row * column.size + i] = worker.results[column.at + i] if solved else NAN
-    tend(&worker.monitor, 50 + 5 * job.plan.term_entries + job.plan.network_entries, 0, 0, 0)
+    tend(&worker.monitor, 50 + 5 * job.plan.term_entries + job.plan.network_entries)
 
 
 cdef void work(Worker* worker, Batch* batch) noexcept nogil:
@@ -137,7 +136,7 @@ cdef Worker* new_worker(
     copy(numbers + n, <real*>doubles(packed.alpha, m), m)
     copy(numbers + n + m, <real*>doubles(packed.beta, m), m)
     worker.numbers, worker.settings = <double*>numbers, settings[0]
-    worker.monitor = Monitor(<PyObject*>None, <PyObject*>errors, False, 0, 0)
+    worker.monitor = new_monitor(errors, False, None)
     worker.job.plan, worker.job.settings, worker.job.monitor = plan, &worker.settings, &worker.monitor
     worker.job.tables, worker.job.alpha = worker.numbers, worker.numbers + n
     worker.job.beta = worker.numbers + n + m

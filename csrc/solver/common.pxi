@@ -13,7 +13,6 @@ for _i in range(16):
     X[_i] = float(os.environ.get(f"X{_i}", "0"))
 
 include "../passes.pxi"
-include "monitor.pxi"
 include "terms.pxi"
 include "problem.pxi"
 include "interior.pxi"

@@ -11,7 +11,8 @@ cdef double DESCENT_PER_STEP = 3  # interior-point steps' worth of descent, whic
 cdef double MIN_DESCENT = 20, MAX_DESCENT = 700
 cdef double STEP_PASSES = 600  # a dearer interior-point step loses to the ladder
 cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greater accuracy
-cdef double LAST_RESORT_STEP = 2e9
+cdef double LAST_RESORT_STEP = 5e9  # and this much where the ladder fails
+cdef double LADDER_STEPS = 20  # or has taken as long as so many of them
 cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
 cdef double STATIONARY = 1e-8  # the change in any mass at which a local search ends
 cdef double FLAT = 1e-5  # or the fall in the score, as a share of the tolerance
@@ -27,14 +28,15 @@ cdef struct Engine:
     int* chosen  # parts for the wide solver
 
 
-cdef int init_engine(Engine* engine, Arena arena, const Plan* plan, int n_threads) except -1:
+cdef int init_engine(Engine* engine, Arena arena, const Job* job, int n_threads) except -1:
+    cdef const Plan* plan = job.plan
     cdef int k
     init_terms(&engine.terms, arena, plan)
     engine.saved = new_reals(arena, 2 * plan.core_entries)
     engine.chosen = arena.ints(plan.n_parts, 0)
     for k in range(plan.n_parts):
         engine.chosen[k] = k
-    return init_problem(&engine.problem, arena, plan, engine.chosen, plan.n_parts, n_threads)
+    return init_problem(&engine.problem, arena, job, engine.chosen, plan.n_parts, n_threads)
 
 
 cdef inline bint over(Problem* p) noexcept nogil:
@@ -67,7 +69,9 @@ cdef void keep_if_better(Problem* p, Report* best) noexcept nogil:
     cdef Report* report = p.report
     if p.job.mass == NULL or report.status == INFEASIBLE:
         return
-    if report.error < best.error or (report.error == best.error and report.upper < best.upper):
+    if report.error < best.error or report.error == best.error and (
+        report.residual < best.residual if best.residual > FEASIBLE else report.upper < best.upper
+    ):
         store_part(p)
         best[0] = report[0]
     else:
@@ -92,6 +96,7 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
     cdef Report* report = p.report
     cdef Report best
     cdef bint limit = p.gamma == 0 and p.job.mass != NULL, fits, suits
+    cdef bint cold = p.has_hard or not p.has_duals  # the descent cannot start these
     cdef real gap = p.scale * p.passes.tree.n_nodes
     cdef double budget
     cdef Py_ssize_t i
@@ -104,9 +109,11 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
     fits = f.bytes < p.job.settings.spare_memory and f.cost < LAST_RESORT_STEP
     suits = fits and f.cost < max(STEP_PASSES * p.pass_cost, CHEAP_STEP * (limit or p.has_hard))
     report.step_cost = f.cost if fits else INFINITY
+    if TRACE:
+        printf("step %.1e pass %.1e\n", f.cost, p.pass_cost)
     if p.gamma == 0:
         raise_lower(p, p.linear)
-    if p.has_hard or not p.has_duals:
+    if cold:
         first_guess(p, p.start)
         report.residual = p.has_hard
     else:
@@ -127,10 +134,8 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
     if not over(p) and not (suits and p.job.mass != NULL and f.cost < WIDE_IF_SHORT):
         calibrate(p, p.start)
         expected_cost(p)
-        if p.has_hard or not p.has_duals:
-            run_ladder(p, p.scale, False)
-        else:
-            run_ladder(p, gap, True)
+        budget = LADDER_STEPS * f.cost / p.pass_cost if fits and not suits else INFINITY
+        run_ladder(p, p.scale if cold else gap, not cold, report.iterations + budget)
         keep_if_better(p, &best)
     if fits and not suits and not over(p):
         try_interior(engine, &best, gap)
@@ -277,7 +282,7 @@ cdef Report solve_job(Engine* engine, Job* job) noexcept nogil:
             search_locally(engine)
         else:
             solve_convex(engine)
-        if p.report.status == INFEASIBLE:
+        if p.report.status == INFEASIBLE or interrupted(job.monitor):
             return total
         note_bounds(p, True)
         p.offset += p.report.lower

@@ -19,7 +19,7 @@ cdef double VANISHING = 0.25  # the least d log x / d log g of an entry that the
 cdef double SLIGHT = 1e-4  # and its greatest mass
 cdef double RARE = 1e-13  # a mass whose effects double precision cannot show at the limit
 cdef double RARE_ENTRY = 1e-7  # likewise for a table entry, as two of them may multiply
-cdef double MATCHED = 1e-4  # the relative difference of μ(s,t) and μ(s) q at the end
+cdef double MATCHED = 1e-4  # the relative step and residual that end the path
 cdef enum:
     MAX_STEPS = 250
     PATIENCE = 12  # steps in a row that may get nowhere
@@ -253,8 +253,12 @@ cdef void keep_masses(Problem* p, const real* theta) noexcept nogil:
                 p.previous[at + s] = p.passes.conditional[at + s] * p.passes.mass[node.separator_at + s]
 
 
-cdef bint rows_match(const Interior* s, const Problem* p) noexcept nogil:
+cdef bint rare_at_rest(const Interior* s, const Problem* p) noexcept nogil:
+    """Whether the last step and the residual are small also relative to each rare mass."""
     cdef Py_ssize_t i
+    for i in range(s.f.n):
+        if fabs(s.dx[i]) > MATCHED * (s.f.x[i] + s.rarest):
+            return False
     for i in range(p.n):
         if s.c[i] > 0 and fabs(p.mass[i] - p.row_mass[i] * p.q[i]) > MATCHED * (p.mass[i] + s.rarest):
             return False
@@ -282,7 +286,7 @@ cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
             idle, best_moved = 0, moved
         if s.tau <= s.goal and length > 0.9 and accuracy > 0 and certified(p):
             noise[0] = moved
-            if (moved < accuracy / 4 and rows_match(s, p)) or idle > 3:
+            if (moved < accuracy / 4 and rare_at_rest(s, p)) or idle > 3:
                 return True
         if idle > PATIENCE or not iterate(p, 0):
             return False
@@ -315,6 +319,7 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     cdef bint limit = p.gamma == 0 and p.job.mass != NULL, ended, slowly
     cdef real rarest = rarest_mass(p) if p.job.mass != NULL else 1, noise = 1, bias = 0
     cdef Interior s
+    s.rarest = rarest
     keep_masses(p, p.start)
     if not build_fronts(f, p):
         return False
@@ -323,8 +328,7 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     s.force, s.dmass, s.drow, s.dlam = v[5], v[6], v[7], v[8]
     s.logs, s.target = pool_reals(&f.pool, f.n), pool_reals(&f.pool, f.n)
     s.dx, s.dz = pool_reals(&f.pool, f.n), pool_reals(&f.pool, f.n)
-    s.rarest = rarest
-    s.goal = fmin(p.job.settings.accuracy * s.g / f.n / 10, 1e-6 * rarest * p.least_beta)
+    s.goal = p.job.settings.accuracy * fmin(s.g, p.least_beta) * fmin(0.1 / f.n, s.rarest)
     s.goal = fmin(s.goal, p.job.settings.tol * p.share / f.n / 100)
     start_interior(&s, p, gap)
     ended = follow_path(&s, p, &noise)

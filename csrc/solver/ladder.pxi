@@ -25,6 +25,7 @@ cdef enum:
 
 cdef struct Ladder:
     real g, phi, damping
+    double last_iteration  # at which to give up
     real* c
     real* diagonal  # (μ(s)/c + δ) q
     real* right  # the right-hand side, then the residual
@@ -169,7 +170,7 @@ cdef bint climb_rung(Ladder* s, Problem* p, real tol) noexcept nogil:
         gain = conjugate_gradients(s, p, s.damping * residual / s.g, STEP_RESIDUAL)
         length = search_line(s, p, gain)
         s.damping = fmax(s.damping / 4, 1e-12) if length == 1 else s.damping * 4
-        if s.damping > 1e12:
+        if s.damping > 1e12 or p.report.iterations > s.last_iteration:
             return False
     return False
 
@@ -256,16 +257,19 @@ cdef void drop_vanishing(Problem* p, real ratio, real rarest) noexcept nogil:
                 logs[e * node.width] -= log(total)
 
 
-cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
+cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexcept nogil:
     """Solve from temperature g, starting at u = ℓ if `warm`. True if the last rung was reached.
 
     For a distribution, leaves its log conditionals in `cliques` and sets the report's error.
     """
     cdef real** v = p.vectors
-    cdef Ladder s = Ladder(g, 0, 0.1, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9])
+    cdef Ladder s = Ladder(
+        g, 0, 0.1, last_iteration, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9]
+    )
     cdef Report* report = p.report
     cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, compared = 0, change = 0, tol
     cdef real rarest = rarest_mass(p) if p.job.mass != NULL else 1
+    cdef real warmest = fmax(fmin(WARMEST_LIMIT, rarest), WARMEST_LIMIT / 100) * p.least_beta
     cdef bint climbed
     set_rung(&s, p, fmax(g, coldest))
     if not warm:
@@ -277,15 +281,16 @@ cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
         climbed = climb_rung(&s, p, LAST_RESIDUAL + tol)
         if p.job.mass != NULL:
             dual_value(&s, p, p.lam, p.cliques)
-        if report.status != OPTIMAL or must_stop(p, 0):
+        if report.status != OPTIMAL or must_stop(p, 0) or report.iterations > last_iteration:
             return False
         if p.job.mass == NULL:
             if certified(p) or s.g == coldest:
                 return certified(p)
         elif p.gamma > 0:
             if s.g == coldest:  # Newton's decrement is about 2γ KL to the minimiser
-                settle(&s, p)
-                report.error = min(<double>sqrt(conjugate_gradients(&s, p, 0, STEP_RESIDUAL) / s.g), 1.0)
+                change = fmax(settle(&s, p), LAST_RESIDUAL) / s.g
+                change = conjugate_gradients(&s, p, change, STEP_RESIDUAL)
+                report.error = min(<double>sqrt(change / s.g), 1.0) if climbed else 1
                 dual_value(&s, p, p.lam, p.cliques)
                 return True
         elif compared == 0 or s.g < 2 * RUNG * compared or s.g == coldest:
@@ -293,7 +298,7 @@ cdef bint run_ladder(Problem* p, real g, bint warm) noexcept nogil:
                 change = estimate_error(p, change, s.g / compared, climbed)
                 if TRACE:
                     printf("g %.1e it %.0f change %.1e error %.1e\n", <double>s.g, report.iterations, <double>change, report.error)
-                if s.g == coldest or (s.g < WARMEST_LIMIT * p.least_beta and settled(p)):
+                if s.g == coldest or (s.g < warmest and settled(p)):
                     drop_vanishing(p, s.g / compared, rarest)
                     return True
             elif s.g == coldest:

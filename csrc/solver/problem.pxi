@@ -15,7 +15,7 @@ from real cimport exp, expm1, fabs, fmax, fmin, hot, hot_real, log, log1p, reals
 cdef double HARD = 1e100  # stands for β = ∞: any finite β gives a valid bound
 cdef double CONVEX_SLACK = 1e-12  # by which rounding may take γα above β
 cdef double NEGLIGIBLE = 1e-270  # a row with less mass has entries that underflow
-cdef double RAREST = 1e-120  # the least mass that the limit tells from 0, to stay within range
+cdef double RAREST = 1e-100  # the least mass that the limit tells from 0, to stay within range
 cdef double FEASIBLE = 1e-7  # the residual at which hard constraints count as met
 cdef double ERROR_ALLOWANCE = 10  # a distribution is optimal within this many times the accuracy
 
@@ -67,9 +67,10 @@ cdef struct Problem:
 
 
 cdef int init_problem(
-    Problem* p, Arena arena, const Plan* plan, const int* parts, int n_parts, int n_threads
+    Problem* p, Arena arena, const Job* job, const int* parts, int n_parts, int n_threads
 ) except -1:
     """Allocate for the largest of each size among the given parts."""
+    cdef const Plan* plan = job.plan
     cdef Tree* most = <Tree*>arena.take(1, sizeof(Tree))
     cdef const Tree* tree
     cdef int k, n_terms = 0
@@ -80,7 +81,11 @@ cdef int init_problem(
         most.clique_entries = max(most.clique_entries, tree.clique_entries)
         most.separator_entries = max(most.separator_entries, tree.separator_entries)
         n_terms = max(n_terms, plan.parts[parts[k]].scopes.n_tables)
-    init_passes(&p.passes, arena, most, n_threads)
+    init_passes(&p.passes, arena, most, job.monitor, n_threads)
+    p.passes.conditional = new_reals(arena, most.clique_entries)
+    p.passes.message = new_reals(arena, most.separator_entries)
+    p.passes.mass = new_reals(arena, most.separator_entries)
+    p.passes.shift = new_reals(arena, most.separator_entries)
     p.rows = <Rows*>arena.take(n_terms, sizeof(Rows))
     p.cliques = new_reals(arena, most.clique_entries)
     p.previous = new_reals(arena, most.clique_entries)
@@ -127,7 +132,7 @@ cdef bint prune(Problem* p, const Terms* terms) noexcept nogil:
     cdef Py_ssize_t i, row, t
     cdef bint again = True, broken
     cdef int j
-    while again:
+    while again and not interrupted(p.job.monitor):
         if max_upward(&p.passes, p.mask, p.cliques) == -INFINITY:
             return False
         reachable(&p.passes, p.cliques, p.buffer)
@@ -376,10 +381,9 @@ cdef inline bint must_stop(Problem* p, double work) noexcept nogil:
     """Whether a limit is reached or the user has interrupted, after `work` more nanoseconds."""
     cdef Job* job = p.job
     cdef Report* report = p.report
-    cdef double now = tend(
-        job.monitor, work, report.iterations, p.offset + report.lower, p.offset + report.upper
-    )
-    if now > job.settings.deadline or report.iterations >= job.settings.max_iter:
+    job.monitor.iterations = report.iterations
+    job.monitor.lower, job.monitor.upper = p.offset + report.lower, p.offset + report.upper
+    if tend(job.monitor, work) > job.settings.deadline or report.iterations >= job.settings.max_iter:
         report.status = STOPPED
     return report.status == STOPPED or interrupted(job.monitor)
 
@@ -447,6 +451,8 @@ cdef hot store_part(Problem* p) noexcept nogil:
     cdef double* out
     cdef Py_ssize_t i, e, s, at
     cdef int n
+    if interrupted(job.monitor):
+        return
     for i in range(tree.clique_entries):
         conditional[i] = exp(p.cliques[i])
     marginals(&p.passes, p.mass)
