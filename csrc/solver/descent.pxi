@@ -8,10 +8,11 @@ from libc.math cimport log as log_double
 
 from real cimport hot, reals
 
-cdef double FIRST_STEP = 0.7  # times 1/max β
+cdef double FIRST_STEP = 0.6  # times 1/max β
 cdef double MAX_STEP = 2  # likewise
 cdef double STABLE = 0.9  # the largest η times curvature that is let stand
 cdef double SHRINK = 0.7, GROW = 1.02
+cdef double WAIT = 2.5  # steps between two bounds, for each factor e that the gap must still fall
 cdef double ROUNDING = 1e-14  # a smaller ⟨Δμ, Δθ⟩ says nothing about the curvature
 
 
@@ -112,8 +113,8 @@ cdef bint descend(Problem* p, double budget) noexcept nogil:
         if not proved and n_steps >= next_bound:
             raise_lower(p, d.costs)
             proved = certified(p)
-            wait = 1.5 * log_double((report.upper - report.lower) / wanted_gap(p))
-            next_bound = n_steps + <Py_ssize_t>(min(wait, 24.0) if wait > 1 else 1)
+            wait = WAIT * log_double((report.upper - report.lower) / wanted_gap(p))
+            next_bound = n_steps + <Py_ssize_t>(min(wait, 12 * WAIT) if wait > 1 else 1)
             if proved and p.job.mass == NULL:
                 return True
         if proved and (accuracy == 0 or largest(d.gradient, p.n) < accuracy * p.gamma):

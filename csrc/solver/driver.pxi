@@ -7,7 +7,7 @@ from job cimport INFEASIBLE, LOCAL, NONCONVEX, OPTIMAL, STOPPED, Job, Report, St
 from pdgfast._core.wide cimport refine
 
 # Costs, in calibrations or nanoseconds, by which a method is chosen.
-cdef double DESCENT_PER_STEP = 3  # interior-point steps' worth of descent, which it about saves
+cdef double PATIENCE_ABOVE_ZERO = 3  # the descent gets as long as one interior-point step, or so many
 cdef double MIN_DESCENT = 20, MAX_DESCENT = 700
 cdef double STEP_PASSES = 600  # a dearer interior-point step loses to the ladder
 cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greater accuracy
@@ -117,10 +117,10 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
         first_guess(p, p.start)
         report.residual = p.has_hard
     else:
-        budget = DESCENT_PER_STEP * f.cost / p.pass_cost if suits else MAX_DESCENT
+        budget = f.cost / p.pass_cost if suits else MAX_DESCENT
         budget = min(max(budget, MIN_DESCENT), MAX_DESCENT)
-        if p.gamma > 0:  # the descent converges linearly, so it is worth more patience
-            budget *= 3
+        if p.gamma > 0:  # where it converges linearly
+            budget *= PATIENCE_ABOVE_ZERO
         if descend(p, budget) and p.job.mass == NULL:
             return
         gap = fmax(report.upper - report.lower, 1e-7 * p.scale)
