@@ -3,6 +3,8 @@
 cimport cython
 from libc.stdlib cimport calloc, free
 
+from hints cimport advise_large
+
 cdef enum:
     LINE = 64  # a cache line, and the widest vector
     FIRST_BLOCK = 1 << 13
@@ -22,7 +24,7 @@ cdef class Arena:
         if wanted + LINE > self.room:
             self.next_size = min(2 * self.next_size or FIRST_BLOCK, <size_t>LARGEST_BLOCK)
             block_size = max(self.next_size, wanted + 2 * LINE)
-            block = <char*>calloc(block_size, 1)
+            block = <char*>advise_large(calloc(block_size, 1), block_size)
             if block == NULL:
                 raise MemoryError
             (<void**>block)[0] = self.last_block

@@ -8,10 +8,6 @@
 
 #include "vecmath.h"
 
-#ifdef __GNUC__ /* Cython gives a call's temporary the function's return type, PDG_HOT and all */
-#pragma GCC diagnostic ignored "-Wattributes"
-#endif
-
 #ifndef PDG_WIDE
 typedef double pdg_real;
 #define PDG_EPSILON DBL_EPSILON

@@ -17,6 +17,10 @@
 #define PDG_HOT
 #endif
 
+#ifdef __GNUC__ /* Cython gives a call's temporary the function's return type, PDG_HOT and all */
+#pragma GCC diagnostic ignored "-Wattributes"
+#endif
+
 #ifdef _MSC_VER
 #define PDG_INLINE static __forceinline
 #else

@@ -79,15 +79,16 @@ cdef void keep_if_better(Problem* p, Report* best) noexcept nogil:
         report[0] = best[0]
 
 
-cdef void try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
+cdef bint try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
     cdef Problem* p = &engine.problem
     cdef bint ended = run_interior(p, &engine.fronts, gap, 1)
-    cdef bint biased = p.report.biased
+    cdef bint biased = p.report.biased or not certified(p)
     cdef real in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
     keep_if_better(p, best)
     if ended and p.gamma == 0 and not over(p):  # another balance between bias and noise
         run_interior(p, &engine.fronts, gap, fmax(fmin(in_play, 0.03), 1e-5) if biased else 30)
         keep_if_better(p, best)
+    return ended
 
 
 cdef void solve_convex(Engine* engine) noexcept nogil:
@@ -129,9 +130,9 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
     if p.job.mass != NULL:
         keep_theta(p, p.start)
     best = report[0]
-    if suits and not over(p):
-        try_interior(engine, &best, gap)
-    if not over(p) and not (suits and p.job.mass != NULL and f.cost < WIDE_IF_SHORT):
+    if suits and not over(p) and (try_interior(engine, &best, gap) or f.cost < WIDE_IF_SHORT):
+        return  # what may still be lacking is precision
+    if not over(p):
         calibrate(p, p.start)
         expected_cost(p)
         budget = LADDER_STEPS * f.cost / p.pass_cost if fits and not suits else INFINITY
@@ -271,7 +272,7 @@ cdef Report solve_job(Engine* engine, Job* job) noexcept nogil:
     for k in range(n):
         job.reports[k] = Report(OPTIMAL, 0, 0, 0, 0, 0, INFINITY, 0, 0, 0, 0)
         load = load_part(p, &engine.terms, job, k)
-        p.share = 0.99 if n == 1 else 0.49 if k == n - 1 else 0.49 / (n - 1)
+        p.share = 0.99 if n == 1 else 0.49 if k == n - 1 else 0.24 / (n - 1)
         p.offset_final = k == n - 1 or settings.gamma == 0
         concave |= load == CONCAVE and not settings.local
         if load == NO_WORLD:

@@ -10,6 +10,7 @@
 
 from libc.stdlib cimport free, malloc
 
+from hints cimport advise_large
 from real cimport hot, reals
 from pdgfast._core.tree cimport Link, Node, Tree
 
@@ -153,7 +154,7 @@ cdef bint build_fronts(Fronts* f, Problem* p) noexcept nogil:
     cdef int k, j
     if f.bytes > pool.size:
         free(pool.memory)
-        pool.memory = <char*>malloc(<size_t>f.bytes)
+        pool.memory = <char*>advise_large(malloc(<size_t>f.bytes), <size_t>f.bytes)
         pool.size = <size_t>f.bytes if pool.memory != NULL else 0
         if pool.memory == NULL:
             return False

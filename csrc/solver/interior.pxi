@@ -29,6 +29,7 @@ cdef struct Interior:
     Fronts* f
     real g, tau, goal  # the temperature, the mean of x z, and the τ to reach
     real rarest  # the least mass that matters
+    bint slow  # whether a mass vanishes only like a power of g, and so might yet level off
     real reach, dual_reach  # the longest steps that keep x and z positive
     # Per live entry.
     real* logs  # log x(entry | separator)
@@ -198,45 +199,57 @@ cdef hot_real variation(Interior* s, const Problem* p) noexcept nogil:
     return fmin(total, sqrt(squares)) / 2
 
 
-cdef real find_tangent(Interior* s, Problem* p) noexcept nogil:
-    """δx = dx / d log g, with τ falling like g. Returns its total variation."""
+cdef real extrapolate(Interior* s, Problem* p) noexcept nogil:
+    """Take `logs` along the path's tangent to g = 0, and return an estimate of the error left.
+
+    What falls like a power of g or faster gets probability 0. The error is the second-order term:
+    the response to the change that the tangent makes in the entropy's own force.
+    """
     cdef Fronts* f = s.f
-    cdef Py_ssize_t i, a
+    cdef const Front* front
+    cdef real rate, column_rate, overshoot = 0
+    cdef Py_ssize_t i, a, column
+    cdef int k
     for i in range(p.n):
         s.force[i] = s.g * (p.alpha[i] * log(p.q[i]) - p.tilt[i]) if p.mask[i] == 0 else 0
     for a in range(f.n):
         s.dx[a] = f.z[a] - s.g * s.logs[a]
+    solve_fronts(f, p, s.force, s.dx, s.dmass)  # dx / d log g, with τ falling like g
+    for k in range(p.passes.tree.n_nodes):
+        front = f.fronts + k
+        for a in range(front.at, front.at + front.n):
+            column = front.column_at + f.pivot[a] - front.m
+            rate, column_rate = s.dx[a] / f.x[a], f.sent[column] / f.totals[column]
+            if column_rate < VANISHING < rate and f.x[a] < SLIGHT and a < front.at + front.m:
+                s.logs[a] = -INFINITY
+                s.slow |= f.z[a] < 100 * s.g
+                overshoot += fabs(f.x[a] - s.dx[a])
+            elif column_rate < VANISHING:
+                s.logs[a] += log(fmax(1 - (rate - column_rate), 0.5))
+            s.dx[a] = s.g * (rate - column_rate)
+    clear(s.force, p.n)
     solve_fronts(f, p, s.force, s.dx, s.dmass)
-    return variation(s, p)
+    return 4 * variation(s, p) + overshoot
 
 
-cdef bint write_conditionals(Interior* s, Problem* p, bint snap) noexcept nogil:
-    """Put the log conditionals in `cliques`; with `snap`, 0 for what the tangent shows to vanish.
-
-    Returns whether something vanishes only like a power of g, and so might yet level off.
-    """
+cdef void write_conditionals(Interior* s, Problem* p) noexcept nogil:
+    """Normalise `logs`, and put them in `cliques`."""
     cdef const Tree* tree = p.passes.tree
     cdef Fronts* f = s.f
     cdef const Front* front
-    cdef Py_ssize_t a, column
-    cdef bint slowly = False
+    cdef real* sums
+    cdef Py_ssize_t a
     cdef int k
     for a in range(tree.clique_entries):
         p.cliques[a] = -INFINITY
+    clear(f.sent, f.n_columns)
     for k in range(tree.n_nodes):
         front = f.fronts + k
-        for a in range(front.at, front.at + front.m * snap):
-            column = front.column_at + f.pivot[a] - front.m
-            if s.dx[a] > VANISHING * f.x[a] and f.x[a] < SLIGHT and (
-                f.sent[column] < VANISHING * f.totals[column]
-            ):
-                slowly |= f.z[a] < 100 * s.g
-                f.totals[column] -= f.x[a]
-                f.x[a] = 0
+        sums = f.sent + front.column_at
         for a in range(front.at, front.at + front.n):
-            column = front.column_at + f.pivot[a] - front.m
-            p.cliques[tree.nodes[k].at + f.origin[a]] = log(f.x[a] / f.totals[column])
-    return slowly
+            sums[f.pivot[a] - front.m] += exp(s.logs[a])
+        for a in range(front.at, front.at + front.n):
+            p.cliques[tree.nodes[k].at + f.origin[a]] = s.logs[a] - log(sums[f.pivot[a] - front.m])
 
 
 cdef void keep_masses(Problem* p, const real* theta) noexcept nogil:
@@ -269,7 +282,7 @@ cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
     """Step until the value is certified and, for a distribution, x has come to rest."""
     cdef Report* report = p.report
     cdef double accuracy = p.job.settings.accuracy
-    cdef real left, length = 0, moved = 1, best_tau = INFINITY, best_moved = 1
+    cdef real left, gap, length = 0, moved = 1, best_tau = INFINITY, best_moved = 1
     cdef int k, idle = 0, _
     for _ in range(MAX_STEPS):
         take_bounds(s, p)
@@ -279,12 +292,15 @@ cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
             printf("g %.1e tau %.1e gap %.1e res %.1e len %.3f moved %.1e\n", <double>s.g, <double>s.tau, report.upper - report.lower, report.residual, <double>length, <double>moved)
         if certified(p) and accuracy == 0 and (report.residual < FEASIBLE / 100 or idle > 1):
             return True
+        gap = report.upper - report.lower - (s.g - p.gamma) * 20 * p.passes.tree.n_nodes
+        if s.tau <= s.goal and gap > wanted_gap(p) and s.goal > RAREST:  # unlikely rows lag behind
+            s.goal = s.tau * LEAST_CENTRING
         idle += 1
         if s.tau < 0.7 * best_tau and best_tau > s.goal:
             idle, best_tau, best_moved = 0, s.tau, INFINITY
         elif moved < 0.7 * best_moved:
             idle, best_moved = 0, moved
-        if s.tau <= s.goal and length > 0.9 and accuracy > 0 and certified(p):
+        if s.tau <= s.goal and length > 0.9 and accuracy > 0 and report.residual < FEASIBLE:
             noise[0] = moved
             if (moved < accuracy / 4 and rare_at_rest(s, p)) or idle > 3:
                 return True
@@ -316,10 +332,10 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     For a distribution, leaves its log conditionals in `cliques` and sets the report's error.
     """
     cdef real** v = p.vectors
-    cdef bint limit = p.gamma == 0 and p.job.mass != NULL, ended, slowly
+    cdef bint limit = p.gamma == 0 and p.job.mass != NULL, ended
     cdef real rarest = rarest_mass(p) if p.job.mass != NULL else 1, noise = 1, bias = 0
     cdef Interior s
-    s.rarest = rarest
+    s.rarest, s.slow = rarest, False
     keep_masses(p, p.start)
     if not build_fronts(f, p):
         return False
@@ -335,13 +351,13 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     if p.job.mass == NULL or not s.tau < INFINITY:
         return ended
     if ended and limit:
-        bias = 2 * find_tangent(&s, p)
+        bias = extrapolate(&s, p)
         if s.g * largest(p.alpha, p.n) > p.least_beta / 2:
             bias = 1
     if TRACE:
         printf("ended %d noise %.1e bias %.1e\n", ended, <double>noise, <double>bias)
-    slowly = write_conditionals(&s, p, ended and limit)
+    write_conditionals(&s, p)
     p.report.error = min(<double>(noise + bias), 1.0) if ended else 1
     p.report.biased = bias > noise
-    p.report.doubtful = limit and rarest < (SLIGHT if slowly else RARE)
+    p.report.doubtful = limit and rarest < (SLIGHT if s.slow else RARE)
     return ended

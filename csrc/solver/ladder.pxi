@@ -82,21 +82,21 @@ cdef hot bound_at(Ladder* s, Problem* p, const real* lam) noexcept nogil:
     raise_lower(p, s.scaled)
 
 
-cdef inline void project_covariance(Ladder* s, Problem* p, real* v, reals out) noexcept nogil:
-    """out = J Cov(v)"""
+cdef hot project(Ladder* s, Problem* p, reals w) noexcept nogil:
+    """w = J w"""
     cdef Py_ssize_t i
-    covariance(&p.passes, v, p.cliques, out)
-    sum_rows(p, out, s.sums)
+    sum_rows(p, w, s.sums)
     for i in range(p.n):
-        out[i] = out[i] - p.q[i] * s.sums[i] if s.c[i] > 0 else 0
+        w[i] = w[i] - p.q[i] * s.sums[i] if s.c[i] > 0 else 0
 
 
 cdef hot_real conjugate_gradients(Ladder* s, Problem* p, real damping, real tol) noexcept nogil:
-    """Solve H v = right, and return v · right."""
+    """Solve H v = J right, and return v · right."""
     cdef reals right = s.right, v = s.v, direction = s.direction, product = s.product
     cdef real size, first = 0, last = 1, length, gain = 0, cold = 1 / s.g
     cdef Py_ssize_t i
     cdef int k
+    project(s, p, right)
     for i in range(p.n):
         s.diagonal[i] = (p.row_mass[i] / s.c[i] + damping) * p.q[i] if s.c[i] > 0 else 0
         size = s.diagonal[i] + fmax(p.mass[i], p.row_mass[i] * p.q[i]) * cold
@@ -113,7 +113,8 @@ cdef hot_real conjugate_gradients(Ladder* s, Problem* p, real damping, real tol)
         for i in range(p.n):
             direction[i] = s.scaled[i] + length * direction[i]
         centre_rows(p, direction)
-        project_covariance(s, p, direction, product)
+        covariance(&p.passes, direction, p.cliques, product)
+        project(s, p, product)
         for i in range(p.n):
             product[i] = product[i] * cold + s.diagonal[i] * direction[i]
         length = size / dot(direction, product, p.n)
@@ -186,7 +187,7 @@ cdef void step_down(Ladder* s, Problem* p, real coldest) noexcept nogil:
         slope = p.alpha[i] if rung_share(p, i, g) == g * p.alpha[i] else 0
         slope *= p.log_p[i] + (p.lam[i] / s.c[i] if s.c[i] > 0 else 0)
         s.direction[i] = p.theta[i] + p.tilt[i] - slope
-    project_covariance(s, p, s.direction, s.right)
+    covariance(&p.passes, s.direction, p.cliques, s.right)
     conjugate_gradients(s, p, g / (p.least_beta * p.least_beta), PREDICTOR_RESIDUAL)
     for i in range(p.n):
         s.product[i] = p.lam[i] / s.c[i] if s.c[i] > 0 else 0

@@ -354,9 +354,11 @@ cdef bint proves_infeasible(Problem* p, const real* lam) noexcept nogil:
 
 
 cdef inline double wanted_gap(const Problem* p) noexcept nogil:
+    """At γ = 0 no value is negative, so a lesser part may also spend in proportion to its own."""
     cdef double low = p.offset + p.report.lower, high = p.offset + p.report.upper
     cdef double size = max(low, -high) if p.offset_final else 0
-    return p.job.settings.tol * p.share * max(size, 1.0)
+    cdef double own = 0.24 * max(p.report.lower, 0.0) if p.gamma == 0 and p.share < 0.25 else 0
+    return p.job.settings.tol * (p.share * max(size, 1.0) + own)
 
 
 cdef inline bint certified(const Problem* p) noexcept nogil:

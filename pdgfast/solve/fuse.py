@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from pdgfast._core.pool import pool_tables
 from pdgfast.arrays import Floats
 from pdgfast.errors import InputError
 from pdgfast.model import Model
-from pdgfast.solve.rows import checked_rows
+from pdgfast.model.edge import ROW_SLACK, checked_weight, float_copy
+from pdgfast.resources import thread_count
+from pdgfast.solve.rows import checked_rows, checked_weights
 from pdgfast.solve.settings import checked_settings
 from pdgfast.solve.sweep import Wanted, sweep
 
 
-@dataclass(frozen=True, eq=False)
-class Fusion:
+class Fusion(NamedTuple):
     """Per item. Where no class is possible, the inconsistency is inf and the rest NaN."""
 
     proba: Floats  # (B, k)
@@ -36,29 +38,53 @@ def fuse(
     Each prediction has the shape (B, k), or (k,) for all items. A source's `beta` is one number
     or one per item. At gamma 0 the result is the beta-weighted geometric mean.
     """
-    if not isinstance(predictions, Iterable) or not (sources := list(map(_array, predictions))):
+    listed = predictions if isinstance(predictions, Iterable) else ()
+    tables = [_table(table, _where(j)) for j, table in enumerate(listed)]
+    if not tables:
         raise InputError("give a list of one or more arrays of predictions")
-    weights = [1.0] * len(sources) if beta is None else beta
-    if not isinstance(weights, Iterable) or len(weights := list(weights)) != len(sources):
-        raise InputError(f"beta must be a list with one weight for each of {len(sources)} sources")
-    width = sources[0].shape[-1]
+    given = [1.0] * len(tables) if beta is None else beta
+    if not isinstance(given, Iterable) or len(given := list(given)) != len(tables):
+        raise InputError(f"beta must be a list with one weight for each of {len(tables)} sources")
+    betas = [checked_weights(weight, "beta", _where(j)) for j, weight in enumerate(given)]
+    gamma, n_threads = checked_weight(gamma, "gamma"), thread_count(n_threads)
+    batch = {table.shape[:-1] for table in tables} | {weight.shape for weight in betas}
+    fusion = None
+    if len(batch - {()}) <= 1 and len({table.shape[-1] for table in tables}) == 1:
+        fusion = _closed_form(tables, betas, gamma, max(batch) or (1,), n_threads)
+    fusion = fusion or _as_batch(tables, betas, gamma, n_threads)
+    return Fusion(*(array[0] for array in fusion)) if batch == {()} else fusion
+
+
+def _where(source: int) -> str:
+    return f"edge 'source {source}'"
+
+
+def _table(prediction: object, where: str) -> Floats:
+    plain = type(prediction) is np.ndarray and prediction.dtype == float and prediction.flags.carray
+    table = np.asarray(prediction) if plain else float_copy(prediction, where)
+    if table.ndim not in (1, 2):
+        raise InputError(f"{where}: a prediction has the shape (B, k) or (k,), not {table.shape}")
+    return table
+
+
+def _closed_form(
+    tables: list[Floats], betas: list[Floats], gamma: float, batch: tuple[int, ...], n_threads: int
+) -> Fusion | None:
+    fusion = Fusion(
+        np.empty((*batch, tables[0].shape[-1])), np.empty(batch), np.empty((*batch, len(tables)))
+    )
+    return fusion if pool_tables(tables, betas, gamma, ROW_SLACK, *fusion, n_threads) else None
+
+
+def _as_batch(tables: list[Floats], betas: list[Floats], gamma: float, n_threads: int) -> Fusion:
+    """By the solver, which takes infinite weights too, and names what is wrong in a table."""
+    width = tables[0].shape[-1]
     model = Model({"class": width})
-    names = [f"source {j}" for j in range(len(sources))]
-    for name in names:
-        model.add_edge("class", np.full(width, 1 / width), name=name)
-    tables, betas = (dict(zip(names, values, strict=True)) for values in (sources, weights))
-    rows = checked_rows(model, tables, betas, None, None, False)
-    settings = checked_settings(model.resolve_gamma(gamma), n_threads=n_threads)
-    found = sweep(rows, settings, Wanted(True, ["class"]))
-    items = slice(None) if rows.size != 1 or any(s.ndim == 2 for s in sources) else 0
-    return Fusion(found.marginals["class"][items], found.upper[items], found.blame[items])
-
-
-def _array(prediction: object) -> Floats:
-    try:
-        array = np.asarray(prediction)
-    except ValueError as error:
-        raise InputError(f"a prediction must have rows of equal length ({error})") from None
-    if array.ndim not in (1, 2):
-        raise InputError(f"a prediction must have the shape (B, k) or (k,), not {array.shape}")
-    return array
+    names = [
+        model.add_edge("class", np.full(width, 1 / width), name=f"source {j}")
+        for j in range(len(tables))
+    ]
+    stacks, weights = (dict(zip(names, values, strict=True)) for values in (tables, betas))
+    rows = checked_rows(model, stacks, weights, None, None, False)
+    found = sweep(rows, checked_settings(gamma, n_threads=n_threads), Wanted(True, ["class"]))
+    return Fusion(found.marginals["class"], found.upper, found.blame)

@@ -55,6 +55,8 @@ def checked_weights(values: object, field: str, where: str) -> Floats:
         raise InputError(
             f"{where}: give one {field} per row, not an array of shape {weights.shape}"
         )
+    if weights.ndim == 0:
+        return np.array(checked_weight(float(weights), field, where, infinite=field == "beta"))
     low, high = WEIGHT_RANGE
     fine = (weights == 0) | ((weights >= low) & (weights <= high))
     for row in np.flatnonzero(~(fine | ((weights == np.inf) & (field == "beta"))))[:1]:

@@ -1,0 +1,2 @@
+cdef extern from "hints.h" nogil:
+    void* advise_large "pdg_advise_large"(void* block, size_t size)
