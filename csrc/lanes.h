@@ -14,9 +14,12 @@
 #define PDG_EACH_LANE for (int l = 0; l < PDG_LANES; l++)
 #endif
 
+/* GCC does not merge the iterations of a loop that calls pdg_keep_loop. */
 #ifdef __GNUC__
+#define pdg_keep_loop() __asm__ volatile("")
 #define pdg_prefetch(address) __builtin_prefetch(address, 0, 2)
 #else
+#define pdg_keep_loop() ((void)0)
 #define pdg_prefetch(address) ((void)0)
 #endif
 

@@ -10,11 +10,11 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, exp
 from libc.stdint cimport int8_t, int16_t, int64_t, uint8_t
 from libc.stdlib cimport qsort
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from buffers cimport buffer_of, doubles, ints
 from pdgfast._core.arena cimport Arena
-from pdgfast._core.tree cimport EliminationTree, Node, Tree, place_axes
+from pdgfast._core.tree cimport MAX_CLIQUE, EliminationTree, Node, Tree, place_axes
 from scopes cimport Scopes, read_scopes, table_size
 from threads cimport thread_number
 from vecmath cimport hot, vexp, vlog
@@ -26,6 +26,10 @@ cnp.import_array()
 cdef extern from *:
     ctypedef double* row "double *__restrict"
     ctypedef int* int_row "int *__restrict"
+
+cdef extern from "lanes.h" nogil:
+    void prefetch "pdg_prefetch"(const void* address)
+    void keep_loop "pdg_keep_loop"()
 
 cdef extern from "Python.h":
     int run_signal_handlers "PyErr_CheckSignals"()  # leaves the exception pending
@@ -103,6 +107,7 @@ cdef struct Job:
     const Py_ssize_t* rows  # NULL for all
     Py_ssize_t n_rows
     uint8_t* left
+    uint8_t* misfits  # per record, if the roles are a guess
     const int* is_target
     int n_targets, n_read, n_families
     int* read  # the variables that are not dropped
@@ -146,6 +151,13 @@ cdef inline bint are_neighbours(const Py_ssize_t* rows) noexcept nogil:
     return rows[LANES - 1] - rows[0] == LANES - 1 and rows[LANES - 1] > rows[LANES - 2]
 
 
+cdef inline void prefetch_next(const void* start, Py_ssize_t size) noexcept nogil:
+    """Ask for the `size` bytes that follow the `size` bytes at `start`. They need not exist."""
+    cdef Py_ssize_t i
+    for i in range((size + LINE - 1) // LINE):
+        prefetch(<const char*>start + size + i * LINE)
+
+
 cdef inline int read_cell(const char* at, int size) noexcept nogil:
     cdef int64_t wide
     if size < 8:
@@ -170,6 +182,8 @@ cdef inline void copy_cells(
     for r in range(0, LANES, 4):
         for k in range(4):
             four[k] = job.cells + rows[r + k] * step
+        if stride == size and 0 < step <= LINE * job.n_read:
+            prefetch_next(four[0] + (LANES - 4) * step, 4 * step)
         for k in range(job.n_read):
             v = job.read[k]
             cells[v * width + r] = read_cell(four[0] + v * stride, size)
@@ -244,6 +258,7 @@ cdef inline void write_proba(
     cdef Py_ssize_t card = job.scopes.cards[v], e, r
     cdef double top[LANES]
     cdef double* out
+    prefetch_next(job.proba[v] + rows[0] * card, width * card * sizeof(double))
     if logs:
         for r in range(width):
             top[r] = -INFINITY
@@ -277,6 +292,7 @@ cdef inline void write_proba(
 
 
 include "records_lookup.pxi"
+include "records_order.pxi"
 include "records_plan.pxi"
 include "records_sweep.pxi"
 
@@ -380,26 +396,36 @@ cdef class Batch:
             return None
         return left, roles
 
-    def sweep(self, EliminationTree tree not None, roles, rows, targets, bint narrow, threads_for):
-        """Answer `rows` on `tree`, cut down to the roles that `survey` gave them.
+    def sweep(
+        self, Products products not None, roles, rows, targets, bint narrow, threads_for,
+        misfits=None,
+    ):
+        """Answer `rows` by `products`, cut down to the roles that `survey` gave them.
 
-        The tree must be that of the factors, less any that are dropped. `narrow` takes one record
+        Their tree must be that of the factors, less any that are dropped. `narrow` takes one record
         at a time, in less memory. `threads_for(bytes)` is told what one thread needs, before that
-        is allocated, and gives the number of threads.
+        is allocated, and gives the number of threads. With `misfits`, one Boolean per record, the
+        roles may be those of other rows: the records that it marks are still to be answered.
         """
         cdef Arena arena = Arena()
         cdef Planner planner = Planner()
         cdef Job job
         cdef Sweep sweep
         cdef int n_variables = self.job.scopes.n_variables, k
-        left = self.start(&job, arena, rows, targets, ints(roles, n_variables))
+        cdef const int* known = ints(roles, n_variables) if misfits is None else NULL
+        cdef EliminationTree tree = products.tree
+        left = self.start(&job, arena, rows, targets, known)
+        if misfits is not None:
+            if narrow or job.counts != NULL:
+                raise ValueError("this sweep needs the rows' own roles")
+            job.misfits = <uint8_t*>buffer_of(misfits, cnp.NPY_BOOL, job.n_records)
         if (tree.scopes.n_variables, tree.scopes.n_tables) != (n_variables, job.scopes.n_tables):
             raise ValueError("the tree is that of other tables")
         memset(&sweep, 0, sizeof(Sweep))
         sweep.width, sweep.roles = 1 if narrow else LANES, ints(roles, n_variables)
         sweep.tables, sweep.log_scale = self.factors.linear, self.factors.log_scale
         sweep.floor, sweep.work = least_safe(&job, self.factors, sweep.roles), 1 + 8. * n_variables
-        planner.plan(&sweep, &job, tree)
+        planner.plan(&sweep, &job, products)
         job.plan, job.scratch_size = &sweep, 8 * sweep.width * (sweep.n_rows + n_variables)
         cdef int n_threads = threads_for(planner.index_bytes + job.scratch_size)
         if planner.index_bytes == INFINITY:

@@ -119,6 +119,19 @@ cdef inline void look_up_proba(
             write_proba(job, rows, n, v, scores + at, total, True, LANES)
 
 
+cdef inline void find_sums(
+    const Job* job, const int* cells, const int* live, int_row needed, bint always
+) noexcept nogil:
+    """Which records need a sum."""
+    cdef Py_ssize_t v, r
+    for r in range(LANES):
+        needed[r] = always
+    for v in range(job.scopes.n_variables):
+        if job.n_targets > 1 or not job.is_target[v]:
+            for r in range(LANES):
+                needed[r] |= live[v * LANES + r] & (cells[v * LANES + r] < 0)
+
+
 cdef inline void survey_group(
     const Job* job, Py_ssize_t first, int_row seen, int_row cells, int_row live, int* spare
 ) noexcept nogil:
@@ -129,12 +142,7 @@ cdef inline void survey_group(
     cdef int n = find_rows(job, first, rows, LANES), n_left = 0
     if load_group(job, rows, cells, live, LANES):
         seen[0] |= WRONG
-    for r in range(LANES):
-        left[r] = not survey.look_up
-    for v in range(job.scopes.n_variables):
-        if job.n_targets > 1 or not job.is_target[v]:
-            for r in range(LANES):
-                left[r] |= live[v * LANES + r] & (cells[v * LANES + r] < 0)
+    find_sums(job, cells, live, left, not survey.look_up)
     for r in range(n):
         job.left[first + r] = left[r]
         n_left += left[r]

@@ -1,10 +1,10 @@
 # Sum-product for a group of records, written out as a list of steps. With λ the indicator of a
-# record's cell, each node of the tree sends
+# record's cell, times any soft evidence,
 #
-#   m(s) = Σ_e λ(e) Π_j input_j(e, s)        inputs: soft evidence, tables, children's messages
+#   Z = Σ_w Π_v λ_v(w) Π_j table_j(w)
 #
-# and the product of the roots' messages is Z. The inputs join the product one at a time, smallest
-# first, so nearly every step is out = Σ a·b. So is its derivative, ∂a = Σ ∂out·b, which gives
+# is built two factors at a time, so nearly every step is out = Σ a·b. So is its derivative,
+# ∂a = Σ ∂out·b, which gives
 #
 #   ∂Z/∂λ(e) = P(the variable is e, and the record's other cells)
 #   table(i) ∂Z/∂table(i) / Z = the expected count of entry i
@@ -16,13 +16,7 @@
 
 cdef enum:
     ONES = 0  # the row that holds ones
-    MAX_AXES = 32  # of a clique
-    CANDIDATES = 8  # inputs that are weighed for the next place in a product
     HOLES = 32  # freed runs of rows that are remembered
-
-cdef enum Kind:
-    UNIT, EVIDENCE, SOFT, TABLE, SLICE, PRODUCT  # of a tensor, and of the step that fills it
-    SEED, PROBA, COUNT  # the other steps
 
 
 cdef struct Tensor:
@@ -71,55 +65,64 @@ cdef class Planner:
 
     cdef Arena arena
     cdef const Job* job
-    cdef const Tree* tree
     cdef Sweep* sweep
-    cdef const int* whole_cards
     cdef int* cards  # 1 for a variable that is not free
     cdef int* marks  # per variable, and all zero between uses
     cdef Tensor* tensors  # each after those that it is made from
-    cdef Tensor** messages
     cdef Tensor unit
     cdef int n_tensors, n_holes
     cdef int hole_at[HOLES]
     cdef int hole_size[HOLES]
     cdef double index_bytes
 
-    cdef int plan(self, Sweep* sweep, const Job* job, EliminationTree tree) except -1:
-        cdef int n_variables = job.scopes.n_variables, n, v
-        cdef Py_ssize_t room = 6 * <Py_ssize_t>n_variables + 2 * job.scopes.n_tables + 2
-        self.arena, self.job, self.sweep, self.tree = Arena(), job, sweep, tree.wired()
-        self.whole_cards = tree.scopes.cards
+    cdef int plan(self, Sweep* sweep, const Job* job, Products products) except -1:
+        cdef int n_variables = job.scopes.n_variables, k, v
+        cdef Py_ssize_t room = 2 * <Py_ssize_t>n_variables + products.n_parts
+        cdef const Part* part
+        self.arena, self.job, self.sweep = Arena(), job, sweep
         self.cards, self.marks = self.arena.ints(n_variables, 1), self.arena.ints(n_variables, 0)
         for v in range(n_variables):
             if sweep.roles[v] == FREE:
                 self.cards[v] = job.scopes.cards[v]
         self.tensors = <Tensor*>self.arena.take(room, sizeof(Tensor))
-        self.messages = <Tensor**>self.arena.take(n_variables, sizeof(Tensor*))
         self.unit.size = sweep.n_rows = 1
-        cdef Tensor* z = &self.unit
-        for n in range(self.tree.n_nodes):
-            self.messages[n] = self.message(self.tree.nodes + n)
-            if self.tree.nodes[n].parent < 0 and self.messages[n].kind != UNIT:
-                z = self.product(z, self.messages[n], NULL, 0, 0)
+        cdef Tensor** top = <Tensor**>self.arena.take(products.n_parts + 1, sizeof(Tensor*))
+        for k in range(products.n_parts - 1, -1, -1):
+            part = products.order[k]
+            if part.kind == PRODUCT:
+                top -= 1
+                top[0] = self.cut_product(products, part, top[0], top[1])
+                continue
+            top += 1
+            top[0] = &self.unit
+            if part.kind == TABLE:
+                top[0] = self.table(part.source)
+            elif part.kind == EVIDENCE and sweep.roles[part.source] == FREE:
+                top[0] = self.evidence(&part.source)
+        cdef Tensor* z = top[0]
         sweep.steps = <Step*>self.arena.take(3 * self.n_tensors + 1, sizeof(Step))
         self.forward()
         sweep.z_at = z.at
         return self.backward(z)
 
+    cdef int size(self, const int* axes, int n_axes) noexcept:
+        cdef int size = 1, i
+        for i in range(n_axes):
+            size *= self.cards[axes[i]]
+        return size
+
     cdef Tensor* new(self, Kind kind, int source, const int* axes, int n_axes) noexcept:
         cdef Tensor* t = self.tensors + self.n_tensors
-        cdef int i
         self.n_tensors += 1
-        t.kind, t.source, t.axes, t.n_axes, t.size = kind, source, axes, n_axes, 1
-        for i in range(n_axes):
-            t.size *= self.cards[axes[i]]
+        t.kind, t.source, t.axes, t.n_axes = kind, source, axes, n_axes
+        t.size = self.size(axes, n_axes)
         return t
 
     cdef Tensor* product(
-        self, Tensor* a, Tensor* b, const int* joint, int n_joint, int n_summed
+        self, Tensor* a, Tensor* b, const int* joint, int n_joint, const int* axes, int n_axes
     ) noexcept:
-        """a·b, summed over the first `n_summed` of its axes."""
-        cdef Tensor* t = self.new(PRODUCT, 0, joint + n_summed, n_joint - n_summed)
+        """a·b, summed down to `axes`."""
+        cdef Tensor* t = self.new(PRODUCT, 0, axes, n_axes)
         t.a, t.b, t.joint, t.n_joint, t.wanted = a, b, joint, n_joint, a.wanted or b.wanted
         return t
 
@@ -134,57 +137,29 @@ cdef class Planner:
         t.wanted = self.job.counts != NULL
         return t
 
-    cdef unsigned int link_axes(self, const Node* node, int k) noexcept:
-        """The members of the node that its link k has, as bits. `marks` holds each one's bit."""
-        cdef const Scopes* scopes = self.job.scopes
-        cdef int source = node.links[k].source, i
-        cdef unsigned int bits = 0
-        if k < node.n_tables:
-            for i in range(scopes.starts[source], scopes.starts[source + 1]):
-                bits |= self.marks[scopes.members[i]]
-        else:
-            for i in range(1, self.tree.nodes[source].n_members):
-                bits |= self.marks[self.tree.nodes[source].members[i]]
-        return bits
+    cdef Tensor* evidence(self, const int* v) noexcept:
+        cdef Tensor* t = self.new(EVIDENCE, v[0], v, 1)
+        t.wanted = self.job.is_target[v[0]]
+        if self.job.soft[v[0]] == NULL:
+            return t
+        return self.product(t, self.new(SOFT, v[0], v, 1), v, 1, v, 1)
 
-    cdef Tensor* message(self, const Node* node) except NULL:
-        cdef int v = node.members[0], i, k, n_joint, size
-        cdef unsigned int bits = 1
-        cdef int* joint
-        cdef Input* inputs = <Input*>self.arena.take(node.n_links, sizeof(Input))
-        cdef Tensor* running = &self.unit
-        cdef Tensor* other
-        for i in range(node.n_members):
-            self.marks[node.members[i]] = 1 << i
-        for k in range(node.n_links):
-            inputs[k] = Input(node.links[k].size, k, self.link_axes(node, k))
-        for i in range(node.n_members):
-            self.marks[node.members[i]] = 0
-        qsort(inputs, node.n_links, sizeof(Input), compare_inputs)
-        if self.sweep.roles[v] == FREE:
-            running = self.new(EVIDENCE, v, node.members, 1)
-            running.wanted = self.job.is_target[v]
-        if self.job.soft[v] != NULL:
-            running = self.product(running, self.new(SOFT, v, node.members, 1), node.members, 1, 0)
-        for k in range(max(node.n_links, 1)):
-            other = &self.unit
-            if node.n_links:
-                choose_input(inputs + k, node.n_links - k, bits, node.members, self.whole_cards)
-                bits |= inputs[k].axes
-                i = node.links[inputs[k].link].source
-                other = self.table(i) if inputs[k].link < node.n_tables else self.messages[i]
-            if running.kind == UNIT and other.kind == UNIT:
-                continue
-            if k >= node.n_links - 1:
-                return self.product(running, other, node.members, node.n_members, 1)
-            joint, n_joint, size = self.arena.ints(node.n_members, 0), 0, 1
-            for i in range(node.n_members):
-                if bits >> i & 1:
-                    joint[n_joint] = node.members[i]
-                    n_joint, size = n_joint + 1, size * self.cards[node.members[i]]
-            if other.kind != UNIT or size > running.size:
-                running = self.product(running, other, joint, n_joint, 0)
-        return running
+    cdef Tensor* cut_product(
+        self, Products products, const Part* part, Tensor* a, Tensor* b
+    ) except NULL:
+        """The product of what is left of a part's inputs, unless it would be a mere copy."""
+        cdef Axes joint
+        if a.kind == TABLE or (a.kind == UNIT and b.kind != TABLE):
+            a, b = b, a
+        if a.kind == UNIT and b.kind == UNIT:
+            return a
+        products.merge(&joint, &part.inputs[0].axes, &part.inputs[1].axes, False)
+        cdef int size = self.size(part.axes.variables, part.axes.n)
+        if b.kind == UNIT and a.size == size == self.size(joint.variables, joint.n):
+            return a
+        cdef int* variables = self.arena.ints(joint.n, 0)
+        memcpy(variables, joint.variables, joint.n * sizeof(int))
+        return self.product(a, b, variables, joint.n, part.axes.variables, part.axes.n)
 
     cdef int take(self, int size) except -1:
         """Rows, from the smallest hole that is large enough: used rows are still in the cache."""
@@ -231,9 +206,7 @@ cdef class Planner:
         const Tensor* b,
     ) noexcept:
         cdef Step* step = self.add(PRODUCT, out, out_at)
-        cdef int entries = 1, i
-        for i in range(over.n_joint):
-            entries *= self.cards[over.joint[i]]
+        cdef int entries = self.size(over.joint, over.n_joint)
         step.tensor, step.n_terms = over, entries // out.size
         step.a.tensor, step.a.at, step.b.tensor, step.b.at = a, a_at, b, b.at
         self.sweep.work += 2. * entries
@@ -316,34 +289,3 @@ cdef class Planner:
         elif out.kind == SLICE:
             step.out.outer = self.place(out, self.job.scopes.cards, out.axes, out.n_axes, out.size)
         return 0
-
-
-cdef struct Input:
-    int size, link
-    unsigned int axes  # one bit per member of the node
-
-
-cdef int compare_inputs(const void* first, const void* second) noexcept nogil:
-    cdef const Input* a = <const Input*>first
-    cdef const Input* b = <const Input*>second
-    return a.size - b.size if a.size != b.size else a.link - b.link
-
-
-cdef void choose_input(
-    Input* inputs, int n, unsigned int axes, const int* members, const int* cards
-) noexcept:
-    """Move to the front the input that widens a product over `axes` least."""
-    cdef int best = 0, least = 0, k, i, growth
-    cdef unsigned int new
-    cdef Input chosen
-    for k in range(min(n, CANDIDATES)):
-        new, growth, i = inputs[k].axes & ~axes, 1, 0
-        while new >> i:
-            growth *= cards[members[i]] if new >> i & 1 else 1
-            i += 1
-        if k == 0 or growth < least:
-            best, least = k, growth
-    chosen = inputs[best]
-    for k in range(best, 0, -1):
-        inputs[k] = inputs[k - 1]
-    inputs[0] = chosen

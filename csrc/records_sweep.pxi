@@ -7,8 +7,11 @@ cdef double SAFE = 1e-280  # leaves room for 1e12 underflows below rounding
 cdef double LOG_SAFE = -644
 cdef double LOG_COST = 10  # of a sweep in logs, against a plain one
 
+cdef enum Reading:  # of the second factor: a row, a table, or a table that reads 1 in some lanes
+    BY_LANE, SHARED, MASKED
+
 cdef enum:
-    TERMS = 4  # of a sum, that are added up in registers
+    TERMS = 4  # of a sum that is unrolled
     LONG_STEP = 1 << 20  # terms, before which it is worth a look for Ctrl-C
 
 
@@ -133,58 +136,83 @@ cdef inline void load_slice(
             out[i * width + r] = value if matters[r] > 0 else one(logs)
 
 
-cdef inline void add_terms(
-    const Step* step, row out, const double* a, const double* b, const double* matters,
-    int first, int n, bint fresh, bint table, bint logs, int width,
+cdef inline double factor(
+    const double* b, const double* matters, Py_ssize_t r, Reading reading, bint logs
 ) noexcept nogil:
-    """Add terms `first` to `first + n` to each output, or to zero if `fresh`."""
-    cdef const double* a_term[TERMS]
-    cdef const double* b_term[TERMS]
+    if reading != MASKED:
+        return b[r if reading == BY_LANE else 0]
+    if logs:
+        return b[0] if matters[r] > 0 else 0
+    return b[0] * matters[r] + (1 - matters[r])  # a branch might round its two cases differently
+
+
+cdef inline void add_few_terms(
+    const Step* step, row out, const double* a, const double* b, const double* matters,
+    int n, Reading reading, int width,
+) noexcept nogil:
+    cdef const double* x[TERMS]
+    cdef const double* y[TERMS]
     cdef double entry[TERMS]
-    cdef Py_ssize_t s, t, r, i, j, b_width = 1 if table else width
-    cdef double total, factor
+    cdef Py_ssize_t s, t, r, i, j, b_width = width if reading == BY_LANE else 1
+    cdef double total
     for t in range(n):
-        a_term[t] = a + step.a.inner[first + t] * <Py_ssize_t>width
-        b_term[t] = b + step.b.inner[first + t] * b_width
+        x[t], y[t] = a + step.a.inner[t] * <Py_ssize_t>width, b + step.b.inner[t] * b_width
     for s in range(step.out.tensor.size):
         i, j = step.a.outer[s] * <Py_ssize_t>width, step.b.outer[s] * b_width
-        if table:
-            for t in range(n):
-                entry[t] = b_term[t][j]
+        for t in range(n):
+            entry[t] = y[t][j]
         for r in range(width):
-            total = zero(logs) if fresh else out[r]
+            total = 0
             for t in range(n):
-                if not table:
-                    factor = b_term[t][j + r]
-                elif logs:
-                    factor = entry[t] if matters[r] > 0 else 0
-                else:  # not a branch, lest a compiler round the two cases differently
-                    factor = entry[t] * matters[r] + (1 - matters[r])
-                if logs and fresh:
-                    total = a_term[t][i + r] + factor
-                else:
-                    total = plus_product(total, a_term[t][i + r], factor, logs)
+                total += x[t][i + r] * factor(
+                    y[t] + j if reading == BY_LANE else entry + t, matters, r, reading, False
+                )
             out[r] = total
+        out += width
+
+
+cdef inline void add_terms(
+    const Step* step, row out, const double* a, const double* b, const double* matters,
+    Reading reading, bint logs, int width,
+) noexcept nogil:
+    cdef double total[LANES]  # stays in registers
+    cdef const double* x
+    cdef const double* y
+    cdef Py_ssize_t s, t, r, i, j, b_width = width if reading == BY_LANE else 1
+    for s in range(step.out.tensor.size):
+        x, y = a + step.a.outer[s] * <Py_ssize_t>width, b + step.b.outer[s] * b_width
+        for r in range(width):
+            if logs:
+                total[r] = x[r] + factor(y, matters, r, reading, logs)
+            else:
+                total[r] = plus_product(0, x[r], factor(y, matters, r, reading, logs), logs)
+        for t in range(1, step.n_terms):
+            keep_loop()
+            i, j = step.a.inner[t] * <Py_ssize_t>width, step.b.inner[t] * b_width
+            for r in range(width):
+                total[r] = plus_product(
+                    total[r], x[i + r], factor(y + j, matters, r, reading, logs), logs
+                )
+        for r in range(width):
+            out[r] = total[r] + 0.0  # a plain copy would go through the stack
         out += width
 
 
 cdef inline void add_all_terms(
     const Step* step, double* out, const double* a, const double* b, const double* matters,
-    bint table, bint logs, int width,
+    Reading reading, bint logs, int width,
 ) noexcept nogil:
     """Each call is compiled for its own constants."""
-    cdef int n = 1 if logs else (step.n_terms - 1) % TERMS + 1
-    if n == 1:
-        add_terms(step, out, a, b, matters, 0, 1, True, table, logs, width)
-    elif n == 2:
-        add_terms(step, out, a, b, matters, 0, 2, True, table, logs, width)
-    elif n == 3:
-        add_terms(step, out, a, b, matters, 0, 3, True, table, logs, width)
+    if logs or step.n_terms > TERMS:
+        add_terms(step, out, a, b, matters, reading, logs, width)
+    elif step.n_terms == 1:
+        add_few_terms(step, out, a, b, matters, 1, reading, width)
+    elif step.n_terms == 2:
+        add_few_terms(step, out, a, b, matters, 2, reading, width)
+    elif step.n_terms == 3:
+        add_few_terms(step, out, a, b, matters, 3, reading, width)
     else:
-        add_terms(step, out, a, b, matters, 0, TERMS, True, table, logs, width)
-    while n < step.n_terms:
-        add_terms(step, out, a, b, matters, n, 1 if logs else TERMS, False, table, logs, width)
-        n += 1 if logs else TERMS
+        add_few_terms(step, out, a, b, matters, TERMS, reading, width)
 
 
 cdef inline void contract(
@@ -193,11 +221,14 @@ cdef inline void contract(
     cdef const double* a = g.rows + step.a.at * <Py_ssize_t>width
     cdef const double* b = g.rows + step.b.at * <Py_ssize_t>width
     cdef double matters[LANES]
-    if step.b.tensor.kind == TABLE:
-        b = find_table(job, step.b.tensor, g, matters, width)
-        add_all_terms(step, out, a, b, matters, True, logs, width)
+    if step.b.tensor.kind != TABLE:
+        add_all_terms(step, out, a, b, NULL, BY_LANE, logs, width)
+    elif not job.network or job.is_target[step.b.tensor.axes[0]]:
+        b = (<const Sweep*>job.plan).tables + job.table_at[step.b.tensor.source]
+        add_all_terms(step, out, a, b, NULL, SHARED, logs, width)
     else:
-        add_all_terms(step, out, a, b, NULL, False, logs, width)
+        b = find_table(job, step.b.tensor, g, matters, width)
+        add_all_terms(step, out, a, b, matters, MASKED, logs, width)
 
 
 cdef inline void seed(const Job* job, Group* g, row out, bint logs, int width) noexcept nogil:
@@ -277,6 +308,23 @@ cdef inline void run_steps(
                 g.least[r] = min(g.least[r], total[r])
 
 
+cdef inline void find_misfits(const Job* job, const Group* g, bint wrong) noexcept nogil:
+    """Mark the records that a survey would have refused, looked up, or given other roles."""
+    cdef const int* roles = (<const Sweep*>job.plan).roles
+    cdef int fits[LANES]
+    cdef Py_ssize_t v, r
+    find_sums(job, g.cells, g.live, fits, job.any_soft)
+    for v in range(job.scopes.n_variables):
+        if roles[v] == CLAMPED:
+            for r in range(LANES):
+                fits[r] &= g.cells[v * LANES + r] >= 0
+        elif roles[v] == DROPPED:
+            for r in range(LANES):
+                fits[r] &= ~g.live[v * LANES + r]
+    for r in range(g.n):
+        job.misfits[g.records[r]] = wrong | (not fits[r])
+
+
 cdef inline void sweep_groups(
     const Job* job, Py_ssize_t first, Py_ssize_t last, double* scratch, double* counts,
     bint logs, int width,
@@ -285,6 +333,7 @@ cdef inline void sweep_groups(
     cdef const double* z = scratch + sweep.z_at * <Py_ssize_t>width
     cdef Py_ssize_t r
     cdef Group g
+    cdef bint wrong
     g.rows, g.cells = scratch, <int*>(scratch + sweep.n_rows * width)
     g.live = g.cells + job.scopes.n_variables * <Py_ssize_t>width
     fill(g.rows + ONES, one(logs), width)
@@ -292,7 +341,9 @@ cdef inline void sweep_groups(
         g.n = find_rows(job, first, g.records, width)
         fill(g.log_scale, 0 if logs else sweep.log_scale, width)
         fill(g.least, 1, width)
-        load_group(job, g.records, g.cells, g.live, width)
+        wrong = load_group(job, g.records, g.cells, g.live, width)
+        if job.misfits != NULL and width == LANES:
+            find_misfits(job, &g, wrong)
         run_steps(job, &g, counts, logs, width)
         for r in range(width):
             g.log_scale[r] += z[r] if logs else vlog(z[r])

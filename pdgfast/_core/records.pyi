@@ -11,6 +11,9 @@ class Factors:
         self, scopes: tuple[Ints, Ints, Ints], log_tables: Floats, network: bool
     ) -> None: ...
 
+class Products:
+    def __init__(self, tree: EliminationTree, effort: float = 1) -> None: ...
+
 class Batch:
     def __init__(
         self,
@@ -27,12 +30,13 @@ class Batch:
     ) -> tuple[NDArray[Any], Ints] | None: ...
     def sweep(
         self,
-        tree: EliminationTree,
+        products: Products,
         roles: Ints,
         rows: NDArray[Any] | None,
         targets: Sequence[int],
         narrow: bool,
         threads_for: Callable[[float], int],
+        misfits: NDArray[Any] | None = None,
     ) -> None: ...
 
 def sliced_size(tree: EliminationTree, roles: Ints) -> tuple[float, list[int]]: ...

@@ -3,7 +3,8 @@
 A record that needs no sum is looked up. The others share the tree of all the tables, cut down to
 the variables that some record leaves open. If that is still wide, the records with the same
 missing cells get a cut of their own. Cutting changes no bit, and a record's other choices depend
-on that record alone, so no result depends on the rest of the batch.
+on that record alone, so no result depends on the rest of the batch. A large batch is first swept
+with the cut that a sample needs, and the records that this does not suit are then done as above.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdgfast._core.records import Batch, Factors, sliced_size
+from pdgfast._core.records import Batch, Factors, Products, sliced_size
 from pdgfast._core.tree import EliminationTree
 from pdgfast.arrays import Floats, Ints, int32
 from pdgfast.errors import InputError
@@ -31,6 +32,9 @@ EFFORT = 1000  # of the search for the one tree, which many records will use
 SPLIT_GROWTH = 4  # how far targets may widen a record's tree before they are taken in halves
 LEAST_BYTES = 4  # per clique entry: a tree that fails this is not even planned
 ALWAYS_FITS = 1 << 20  # bytes too few to be worth a look at the budget
+SAMPLE = 256  # records from which the roles of a large batch are guessed
+GUESS_FROM = 1 << 13  # records; a survey of fewer costs less than the guess
+GUESS_SUMS = 0.9  # the share of the sample that must need a sum, as the others are done twice
 PATTERN_CELLS = 1 << 24  # cells sorted by pattern at a time
 
 
@@ -61,6 +65,11 @@ class Tables:
         tree = EliminationTree(self.scopes, effort=EFFORT)
         return tree if tree.entries <= ONE_TREE_ENTRIES else None
 
+    @cached_property
+    def _products(self) -> Products:
+        assert self.tree is not None
+        return Products(self.tree, EFFORT)
+
     def cut(self, roles: Ints) -> tuple[EliminationTree, float, list[int]]:
         """A tree for these roles, the entries of its cliques, and the widest's variables."""
         if self.tree is not None:
@@ -81,18 +90,39 @@ class Tables:
     ) -> None:
         """Fill in the outputs of `batch`, which holds `records`."""
         n_threads = thread_count(n_threads)
-        left, roles = self._survey(batch, records, None, targets, n_threads)
+        rows = self._run_guessed(batch, records, targets, n_threads)
+        if rows is not None and not len(rows):
+            return
+        left, roles = self._survey(batch, records, rows, targets, n_threads)
         if not left.any():
             return
-        rows = None if left.all() else np.flatnonzero(left)
+        if not left.all():
+            rows = np.flatnonzero(left) if rows is None else rows[left]
         # A new tree would depend on the batch, unless it is one record's own.
         if self.tree is not None or not self.network:
             tree, entries, widest = self.cut(roles)
             if entries <= SHARED_ENTRIES:
                 self._sweep(batch, tree, entries, widest, roles, rows, targets, n_threads)
                 return
-        for alike in _by_pattern(records, np.flatnonzero(left)):
+        for alike in _by_pattern(records, np.arange(len(records)) if rows is None else rows):
             self._run_alike(batch, records, alike, targets, n_threads)
+
+    def _run_guessed(
+        self, batch: Batch, records: Positions, targets: Sequence[int], n_threads: int
+    ) -> Positions | None:
+        """Sweep with the roles of a sample, to read a large batch only once: the rows left over."""
+        if len(records) < GUESS_FROM or not self.network:
+            return None
+        sample = np.linspace(0, len(records) - 1, SAMPLE).astype(np.intp)
+        left, roles = self._survey(batch, records, sample, targets, 1)
+        if left.mean() < GUESS_SUMS or self.tree is None:
+            return None
+        tree, entries, widest = self.cut(roles)
+        if entries > SHARED_ENTRIES:
+            return None
+        misfits = np.empty(len(records), np.bool_)
+        self._sweep(batch, tree, entries, widest, roles, None, targets, n_threads, misfits)
+        return np.flatnonzero(misfits)
 
     def _run_alike(
         self,
@@ -105,7 +135,7 @@ class Tables:
         """Answer records that lack the same cells. A target is never clamped, so many are split."""
 
         def roles_for(some: Sequence[int]) -> Ints:
-            return self._survey(batch, records, rows[:1], some, 1)[1]
+            return self._survey(batch, records, rows[:1], some, 1, look_up=False)[1]
 
         limit = None
         waiting = [targets]
@@ -127,8 +157,9 @@ class Tables:
         rows: Positions | None,
         targets: Sequence[int],
         n_threads: int,
+        look_up: bool = True,
     ) -> tuple[Any, Ints]:
-        found = batch.survey(rows, targets, rows is None, n_threads)
+        found = batch.survey(rows, targets, look_up, n_threads)
         if found is None:
             check_positions(self.variables, records)
             raise InputError("the records changed while they were read")
@@ -144,6 +175,7 @@ class Tables:
         rows: Positions | None,
         targets: Sequence[int],
         n_threads: int,
+        misfits: Any = None,
     ) -> None:
         def threads_for(size: float) -> int:
             if size > ALWAYS_FITS:
@@ -153,7 +185,8 @@ class Tables:
             return int(max(1, min(n_threads, (self.max_memory or memory_budget()) / size)))
 
         threads_for(1 + LEAST_BYTES * entries)
-        batch.sweep(tree, roles, rows, targets, entries > SHARED_ENTRIES, threads_for)
+        products = self._products if tree is self.tree else Products(tree)
+        batch.sweep(products, roles, rows, targets, entries > SHARED_ENTRIES, threads_for, misfits)
 
 
 def _by_pattern(records: Positions, rows: Positions) -> Iterator[Positions]:

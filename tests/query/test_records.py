@@ -87,6 +87,25 @@ def test_no_bit_depends_on_the_batch(seed, scale, route):
     assert_array_equal(together[::-3], answers(solution, records[::-3]))
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("soft", [False, True])
+def test_records_unlike_the_sample(seed, soft, monkeypatch):
+    model, rng = random_network(seed, 20, zeros=0.1), np.random.default_rng(seed)
+    solution, records = scoring(model), random_records(seed, model, 200, MIXED.repeat(5, 0))
+    shares = rng.choice([0, 0.5, 1], 20)
+    shares[0], shares[9:11] = 1, 0
+    records[::3] = random_records(seed, model, 67, shares)
+    records[-1] = records[0]
+    likelihood = {"X4": rng.random((200, len(model.variables["X4"])))} if soft else None
+    expected = answers(solution, records, likelihood=likelihood)
+    for name, value in {"GUESS_FROM": 2, "SAMPLE": 2, "GUESS_SUMS": 0}.items():
+        monkeypatch.setattr(batch, name, value)
+    assert_array_equal(answers(solution, records, likelihood=likelihood), expected)
+    records[99, 19] = 9
+    with pytest.raises(pf.InputError, match="row 99, column 'X19'"):
+        solution.log_prob(records, likelihood=likelihood)
+
+
 def test_no_bit_depends_on_threads_layout_or_pickling():
     model = random_network(0, 30)
     solution, records = scoring(model), random_records(0, model, 8000, np.tile(MIXED, (200, 1)))
