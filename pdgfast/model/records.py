@@ -247,7 +247,7 @@ def _signed(array: Any) -> Positions:
     if not (array.dtype.isnative and array.flags.aligned):
         array = array.astype(array.dtype.newbyteorder("="))
     if array.dtype.kind == "u":
-        fits = array.max(initial=0) >> (8 * array.itemsize - 1) == 0
+        fits = int(array.max(initial=0)) >> (8 * array.itemsize - 1) == 0
         if not fits and array.itemsize == 8:
             raise InputError(f"{array.max()} is not the position of a state")
         array = array.view(f"i{array.itemsize}") if fits else array.astype(f"i{2 * array.itemsize}")

@@ -61,7 +61,9 @@ def test_marginals(seed):
     assert_allclose(c.s.joint(c.evidence), c.joint, rtol=1e-12)
     for names in [c.some(0, 6) for _ in range(5)]:
         expected = reference.marginal(c.model, c.joint, names)
-        assert_allclose(c.s.marginal(names, c.evidence), expected, rtol=1e-12, strict=True)
+        found = c.s.marginal(names, c.evidence)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(found, expected, rtol=1e-12)
     for names in (None, c.some(), c.some(1, 1)):
         found = c.s.marginals(names, c.evidence)
         assert list(found) == (names or list(c.model.variables))
@@ -77,7 +79,8 @@ def test_conditional(seed):
         cut = c.rng.integers(len(names))
         expected = reference.conditional(c.model, c.joint, names[cut:], names[:cut])
         found = c.s.conditional(names[cut:], names[:cut], c.evidence)
-        assert_allclose(found, expected, rtol=1e-12, strict=True)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(found, expected, rtol=1e-12)
 
 
 @seeds
