@@ -7,6 +7,7 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from itertools import count, islice
 from numbers import Integral
 from typing import TypeAlias
+from unicodedata import normalize
 
 from pdgfast.errors import InputError, TooLargeError
 
@@ -17,6 +18,7 @@ MAX_STATES = 1 << 20  # each state is a Python string
 _LISTED = 12  # names shown in a message
 _INTEGER = re.compile(r"[+-]?\d+")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0*")
+_SCIENTIFIC = re.compile(r"([+-]?)((?!0\d)\d+(?:\.\d*)?e[+-]?\d{1,3})")
 
 
 def listing(names: Collection[str]) -> str:
@@ -101,13 +103,21 @@ def free_name(name: str, taken: Container[str], start: int = 2) -> tuple[str, in
 
 
 def _loose(text: str) -> str:
-    text = text.strip().casefold()
+    text = normalize("NFD", normalize("NFD", text.strip()).casefold())
+    if number := _SCIENTIFIC.fullmatch(text):
+        from decimal import Decimal
+
+        whole_part, _, fraction = f"{Decimal(number[2]):f}".partition(".")
+        return text if fraction.strip("0") else number[1] + whole_part
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
 
 class Matcher:
-    """Finds a name exactly, or by a unique match up to case, outer spaces and `1.0` for `1`."""
+    """Finds a name exactly, or else by a unique loose match.
+
+    That ignores case, outer spaces and how accents are encoded, and reads `1.0` and `1E+00` as `1`.
+    """
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names

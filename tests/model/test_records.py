@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pdgfast as pf
+from pdgfast.model.names import Matcher
 from pdgfast.model.records import encode
 
 VARIABLES = {"Damage": ("None", "NA", "Mild"), "Flag": ("TRUE", "FALSE"), "Code": ("01", "1", "x")}
@@ -92,3 +93,20 @@ def test_integer_states_make_an_array_ambiguous():
 def test_bad_records(records, message):
     with pytest.raises(pf.InputError, match=message):
         encode(VARIABLES, records)
+
+
+@pytest.mark.parametrize(
+    ("state", "same", "different"),
+    [
+        ("1", ["1E+00", "1.00e0", "10E-1", "0.1e1"], ["01", "01E+00", "1.5E+00", "1E+999", "1E"]),
+        ("01", ["01.0"], ["1", "1E+00"]),
+        ("-150", [" -1.5E+02"], ["1.5E+02", "-1.5E+01"]),
+        ("0", ["0.00E+00", "0e5"], ["1E-999"]),
+        ("9007199254740993", ["9.007199254740993E+15"], ["9.007199254740992E+15"]),
+        ("caf\u00e9", ["cafe\u0301", "CAFE\u0301"], ["cafe", "cafe\u0300"]),
+        ("x\u00b2", ["X\u00b2"], ["x2"]),
+    ],
+)
+def test_loose_matches(state, same, different):
+    assert all(Matcher([state]).find(text) == Matcher([text]).find(state) == 0 for text in same)
+    assert all(Matcher([state]).find(text) is None for text in different)
