@@ -55,11 +55,13 @@ cdef int init_passes(
 
 cdef inline void add_links(const Passes* p, const Node* node, int b, real* block) noexcept nogil:
     cdef const Link* link
+    cdef real* source
     cdef int j
     clear(block, node.card * node.span)
     for j in range(node.n_links):
         link = node.links + j
-        spread(link, (p.tables if j < node.n_tables else p.message) + link.at + link.outer[b], block)
+        source = p.tables if j < node.n_tables else p.message
+        spread(link, source + link.at + link.outer[b], block)
 
 
 cdef inline void subtract_top(const Node* node, reals block, reals top) noexcept nogil:
@@ -187,7 +189,8 @@ cdef hot visit_downward(
                 if (owner + (j if link.n_groups % team else 0)) % team != rank:
                     continue
             if not ready:
-                weigh(node, visit, p.conditional + at, separators + node.separator_at + b * node.span,
+                weigh(node, visit, p.conditional + at,
+                      separators + node.separator_at + b * node.span,
                       p.conditional if visit == MASS_DOWN else p.cliques + at, block)
                 ready = True
             collect(link, block,
@@ -262,7 +265,7 @@ cdef inline void marginals(Passes* p, real* out) noexcept nogil:
 
 
 cdef inline real max_upward(Passes* p, real* tables, real* regret) noexcept nogil:
-    """`regret` is an output per clique entry, or NULL: 0 for each column's best state, else less."""
+    """`regret` is an output per clique entry, or NULL: 0 for a column's best state, else less."""
     return upward(p, MAX_UP, tables, regret)
 
 

@@ -37,7 +37,8 @@ cdef struct Pool:
 
 
 cdef inline bint load_logs(
-    const Pool* pool, const double* table, Py_ssize_t step, Py_ssize_t m, double* logs, double* total
+    const Pool* pool, const double* table, Py_ssize_t step, Py_ssize_t m,
+    double* logs, double* total,
 ) noexcept nogil:
     """logs[state][item] = log of the rescaled table. False unless each row is a distribution."""
     cdef Py_ssize_t i, t
@@ -116,8 +117,8 @@ cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, double* scratch) noex
         for i in range(m):
             total[i] = 0
         for t in range(k):
-            for i in range(m):
-                total[i] += q[t * m + i] * (log_q[t * m + i] - logs[t * m + i] if q[t * m + i] > 0 else 0)
+            for i in range(t * m, (t + 1) * m):
+                total[i - t * m] += q[i] * (log_q[i] - logs[i] if q[i] > 0 else 0)
         for i in range(m):
             total[i] = beta[i] * total[i] if beta[i] > 0 and total[i] > 0 else 0
             pool.blame[(first + i) * n + j] = total[i] if top[i] > -INFINITY else NAN
@@ -125,8 +126,8 @@ cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, double* scratch) noex
 
 
 def pool_tables(
-    list tables not None, list betas not None, double gamma, double slack, cnp.ndarray proba not None,
-    cnp.ndarray value not None, blame, int n_threads,
+    list tables not None, list betas not None, double gamma, double slack,
+    cnp.ndarray proba not None, cnp.ndarray value not None, blame, int n_threads,
 ):
     """Fill `proba`, `value` and `blame`. A table or β is given once, or for each item.
 
@@ -145,7 +146,8 @@ def pool_tables(
     pool.blame = doubles(blame, pool.size * pool.n)
     pool.sources = <Source*>arena.take(pool.n, sizeof(Source))
     for j, (table, beta) in enumerate(zip(tables, betas, strict=True)):
-        pool.sources[j].table_step, pool.sources[j].beta_step = pool.k * (table.ndim > 1), beta.ndim > 0
+        pool.sources[j].table_step = pool.k * (table.ndim > 1)
+        pool.sources[j].beta_step = beta.ndim > 0
         pool.sources[j].table = doubles(table, pool.k * (pool.size if table.ndim > 1 else 1))
         pool.sources[j].beta = doubles(beta, pool.size if beta.ndim else 1)
     pool.lanes = max(TILE_ENTRIES // ((pool.n + 2) * (pool.k + 1)) // MIN_LANES, 1) * MIN_LANES

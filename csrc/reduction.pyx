@@ -159,7 +159,7 @@ def edge_kinds(packed, bint structure):
 
 @cython.final
 cdef class Reduction:
-    """The plan for edges with these scopes and kinds: its sizes at once, its indices on first use."""
+    """The plan for edges of these scopes and kinds: sizes at once, indices on first use."""
 
     def __cinit__(self, scopes, n_given, kinds):
         self.arena = Arena()

@@ -1,6 +1,7 @@
 """Solves one model, or a batch of models that share a plan."""
 
 cimport numpy as cnp
+from libc.math cimport NAN
 from buffers cimport doubles
 from pdgfast._core.reduction cimport Reduction
 
@@ -8,6 +9,8 @@ include "solver/common.pxi"
 include "solver/descent.pxi"
 include "solver/ladder.pxi"
 include "solver/finish.pxi"
+include "solver/methods.pxi"
+include "solver/local.pxi"
 include "solver/driver.pxi"
 include "solver/batch.pxi"
 

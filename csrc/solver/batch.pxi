@@ -86,7 +86,8 @@ cdef void solve_row(Worker* worker, const Batch* batch, Py_ssize_t row) noexcept
     if batch.time_limit < INFINITY:
         worker.settings.deadline = monotonic() + batch.time_limit
     report = solve_job(&worker.engine, job)
-    batch.lower[row], batch.upper[row], batch.status[row] = report.lower, report.upper, report.status
+    batch.lower[row], batch.upper[row] = report.lower, report.upper
+    batch.status[row] = report.status
     solved = report.status < STOPPED
     if solved and batch.outputs.n:
         spread_masses(&worker.engine.terms, job)
@@ -127,7 +128,8 @@ cdef void await_others(Worker** workers, int n_workers) noexcept nogil:
 
 
 cdef Worker* new_worker(
-    Arena arena, const Plan* plan, const Settings* settings, object packed, bint results, list errors
+    Arena arena, const Plan* plan, const Settings* settings, object packed, bint results,
+    list errors,
 ) except NULL:
     cdef Worker* worker = <Worker*>arena.take(1, sizeof(Worker))
     cdef Py_ssize_t n = plan.table_entries, m = plan.edges.n_tables
@@ -137,7 +139,8 @@ cdef Worker* new_worker(
     copy(numbers + n + m, <real*>doubles(packed.beta, m), m)
     worker.numbers, worker.settings = <double*>numbers, settings[0]
     worker.monitor = new_monitor(errors, False, None)
-    worker.job.plan, worker.job.settings, worker.job.monitor = plan, &worker.settings, &worker.monitor
+    worker.job.plan, worker.job.settings = plan, &worker.settings
+    worker.job.monitor = &worker.monitor
     worker.job.tables, worker.job.alpha = worker.numbers, worker.numbers + n
     worker.job.beta = worker.numbers + n + m
     if results:

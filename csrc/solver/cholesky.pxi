@@ -1,7 +1,7 @@
 # Partial Cholesky factorisation of a dense symmetric matrix, held as its upper triangle by rows.
 #
-# The first m rows become U with U'U = the leading block, the diagonal stored as its inverse, and the
-# other rows become the Schur complement. Rows are `ld` apart, a multiple of LANES, and the matrix has
+# The first m rows become U with U'U = the leading block, the diagonal stored as its inverse, and
+# the others become the Schur complement. Rows are `ld` apart, a multiple of LANES, and there is
 # room for TILE - 1 more of them. What lies left of the diagonal is scratch.
 
 from real cimport EPSILON, LANES, fmax, hot, reals, sqrt
@@ -10,7 +10,8 @@ cdef extern from "real.h" nogil:
     enum:
         TILE "PDG_TILE"
     void subtract_products "pdg_subtract_products"(
-        real* tile, const real* left, const real* right, Py_ssize_t ld, Py_ssize_t depth, int vectors
+        real* tile, const real* left, const real* right, Py_ssize_t ld, Py_ssize_t depth,
+        int vectors,
     )
 
 

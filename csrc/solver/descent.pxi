@@ -2,7 +2,7 @@
 #
 #     r = weight (ℓ - log_p) + linear + γθ,
 #
-# and a step is  x' = θ - η r,  θ' = x' + (k - 1)/(k + 2) (x' - x),  with k the steps since a restart.
+# and a step is  x' = θ - η r,  θ' = x' + (k - 1)/(k + 2) (x' - x),  k steps after a restart.
 
 from libc.math cimport log as log_double
 
@@ -66,6 +66,13 @@ cdef hot take_step(Problem* p, Descent* d) noexcept nogil:
     copy(d.last_mass, p.mass, p.n)
 
 
+cdef void bound_at_ell(Problem* p, const Descent* d) noexcept nogil:
+    cdef double before = p.report.lower
+    raise_lower(p, d.costs)
+    if p.report.lower > before:
+        copy(p.proof, p.ell, p.n)
+
+
 cdef real gibbs_error(Problem* p, Descent* d) noexcept nogil:
     """The total variation to the minimiser at γ > 0, as the gap bounds it: sd(Σ r) / 2γ."""
     covariance(&p.passes, d.gradient, p.cliques, p.buffer)
@@ -78,6 +85,7 @@ cdef real start_descent(Problem* p, Descent* d) noexcept nogil:
     cdef real score, warm_score = INFINITY
     cdef Py_ssize_t i
     copy(p.ell, p.log_p, p.n)
+    copy(p.proof, p.log_p, p.n)
     if warm != NULL:
         for i in range(p.n):
             p.theta[i] = d.x[i] = warm[p.part.core_at + i]
@@ -111,7 +119,7 @@ cdef bint descend(Problem* p, double budget) noexcept nogil:
             report.upper = min(report.upper, <double>score)
             copy(d.best, p.theta, p.n)
         if not proved and n_steps >= next_bound:
-            raise_lower(p, d.costs)
+            bound_at_ell(p, &d)
             proved = certified(p)
             wait = WAIT * log_double((report.upper - report.lower) / wanted_gap(p))
             next_bound = n_steps + <Py_ssize_t>(min(wait, 12 * WAIT) if wait > 1 else 1)
@@ -129,6 +137,6 @@ cdef bint descend(Problem* p, double budget) noexcept nogil:
     if accuracy:
         report.error = min(<double>gibbs_error(p, &d), 1.0)
     if not proved:
-        raise_lower(p, d.costs)
+        bound_at_ell(p, &d)
         calibrate(p, p.theta)
     return certified(p) and (p.job.mass == NULL or report.error <= accuracy)

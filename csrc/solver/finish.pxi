@@ -82,7 +82,8 @@ cdef hot write_peeled(Terms* terms, const Job* job) noexcept nogil:
         term = plan.terms + plan.steps[k]
         if term.fate == ABSORBED:
             continue
-        logs, out, rows = terms.log_p + term.at, job.log_tables + term.network_at, term.size // term.width
+        logs, out = terms.log_p + term.at, job.log_tables + term.network_at
+        rows = term.size // term.width
         for i in range(term.n_given, term.n_axes):
             rows *= plan.edges.cards[term.axes[i]]
             out += rows

@@ -2,10 +2,10 @@
 #
 #     minimise  ½ δμ' K δμ + ½ Σ diagonal δx² - ½ γ Σ δx(separator)² / x(separator) - force · δx
 #
-# over the δx that keep the cliques consistent. K has one block per table row: diag(own) - common 11'.
+# over the δx that keep the cliques consistent. K has a block per table row: diag(own) - common 11'.
 #
 # A front holds a node's live entries. In each column (separator state) the heaviest entry is the
-# pivot: it takes up what the others leave of the column's total, which keeps the matrix well scaled.
+# pivot: it takes up what the others leave of the column's total, so the matrix stays well scaled.
 # The pivots stand last, so eliminating the rest leaves a matrix over the separator for the parent.
 
 from libc.stdlib cimport free, malloc
@@ -54,9 +54,12 @@ cdef inline real* pool_reals(Pool* pool, Py_ssize_t count) noexcept nogil:
     return <real*>from_pool(pool, count, sizeof(real))
 
 
-cdef inline bint is_live(const Problem* p, const Node* node, Py_ssize_t e, Py_ssize_t s) noexcept nogil:
+cdef inline bint is_live(
+    const Problem* p, const Node* node, Py_ssize_t e, Py_ssize_t s
+) noexcept nogil:
     return not p.has_zeros or (
-        p.passes.mass[node.separator_at + s] > 0 and p.cliques[node.at + e * node.width + s] > -INFINITY
+        p.passes.mass[node.separator_at + s] > 0
+        and p.cliques[node.at + e * node.width + s] > -INFINITY
     )
 
 
@@ -216,7 +219,8 @@ cdef hot settle_masses(Fronts* f, Problem* p) noexcept nogil:
     clear(f.sent, f.n_columns)
     for k in range(tree.n_nodes - 1, -1, -1):
         node, front = tree.nodes + k, f.fronts + k
-        x, z, pivot, origin = f.x + front.at, f.z + front.at, f.pivot + front.at, f.origin + front.at
+        x, z = f.x + front.at, f.z + front.at
+        pivot, origin = f.pivot + front.at, f.origin + front.at
         for a in range(front.m):
             b = pivot[a]
             if x[a] > x[b]:

@@ -64,7 +64,7 @@ cdef hot_real column_logs(Interior* s, const Problem* p) noexcept nogil:
 
 
 cdef hot start_interior(Interior* s, Problem* p, real gap) noexcept nogil:
-    """Mix a little of the uniform conditionals into the calibrated ones, and spread `gap` as x z."""
+    """Mix a little of the uniform conditionals into `previous`, and spread `gap` as x z."""
     cdef Fronts* f = s.f
     cdef const Front* front
     cdef real share = fmin(fmax(0.3 * gap / p.scale / p.passes.tree.n_nodes, 1e-6), 0.05), a_share
@@ -81,7 +81,7 @@ cdef hot start_interior(Interior* s, Problem* p, real gap) noexcept nogil:
     for a in range(f.n):
         f.z[a] = gap / f.n / f.x[a]
     for i in range(p.n):
-        a_share = fmin(s.g * p.alpha[i], fmax(p.beta[i] / 2, p.gamma * p.alpha[i]))
+        a_share = rung_share(p, i, s.g)
         s.c[i] = p.weight[i] if p.gamma > 0 else p.beta[i] - a_share
         s.linear[i] = p.cost[i] + s.g * p.tilt[i] - a_share * p.log_p[i]
     expected_cost(p)
@@ -151,7 +151,7 @@ cdef hot_real predict_and_correct(Interior* s, Problem* p) noexcept nogil:
 
 
 cdef hot_real advance(Interior* s, Problem* p, real left) noexcept nogil:
-    """Move most of the way to the boundary, with q moving in a straight line. Returns the length."""
+    """Move most of the way to the boundary, with q on a straight line. Returns the length."""
     cdef Fronts* f = s.f
     cdef real most = 1 - fmin(fmax(left, 1e-3), 0.03)
     cdef real primal = fmin(most * s.reach, 1), dual = fmin(most * s.dual_reach, 1), ratio
@@ -255,25 +255,29 @@ cdef void write_conditionals(Interior* s, Problem* p) noexcept nogil:
 cdef void keep_masses(Problem* p, const real* theta) noexcept nogil:
     """previous = the clique marginals of θ."""
     cdef const Node* node
+    cdef const real* mass
     cdef Py_ssize_t e, s, at
     cdef int k
     calibrate(p, theta)
     for k in range(p.passes.tree.n_nodes):
         node = p.passes.tree.nodes + k
+        mass = p.passes.mass + node.separator_at
         for e in range(node.card):
             at = node.at + e * node.width
             for s in range(node.width):
-                p.previous[at + s] = p.passes.conditional[at + s] * p.passes.mass[node.separator_at + s]
+                p.previous[at + s] = p.passes.conditional[at + s] * mass[s]
 
 
 cdef bint rare_at_rest(const Interior* s, const Problem* p) noexcept nogil:
     """Whether the last step and the residual are small also relative to each rare mass."""
+    cdef real residual
     cdef Py_ssize_t i
     for i in range(s.f.n):
         if fabs(s.dx[i]) > MATCHED * (s.f.x[i] + s.rarest):
             return False
     for i in range(p.n):
-        if s.c[i] > 0 and fabs(p.mass[i] - p.row_mass[i] * p.q[i]) > MATCHED * (p.mass[i] + s.rarest):
+        residual = p.mass[i] - p.row_mass[i] * p.q[i]
+        if s.c[i] > 0 and fabs(residual) > MATCHED * (p.mass[i] + s.rarest):
             return False
     return True
 
@@ -288,8 +292,6 @@ cdef bint follow_path(Interior* s, Problem* p, real* noise) noexcept nogil:
         take_bounds(s, p)
         if not s.tau < INFINITY:
             return False
-        if TRACE:
-            printf("g %.1e tau %.1e gap %.1e res %.1e len %.3f moved %.1e\n", <double>s.g, <double>s.tau, report.upper - report.lower, report.residual, <double>length, <double>moved)
         if certified(p) and accuracy == 0 and (report.residual < FEASIBLE / 100 or idle > 1):
             return True
         gap = report.upper - report.lower - (s.g - p.gamma) * 20 * p.passes.tree.n_nodes
@@ -354,8 +356,6 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
         bias = extrapolate(&s, p)
         if s.g * largest(p.alpha, p.n) > p.least_beta / 2:
             bias = 1
-    if TRACE:
-        printf("ended %d noise %.1e bias %.1e\n", ended, <double>noise, <double>bias)
     write_conditionals(&s, p)
     p.report.error = min(<double>(noise + bias), 1.0) if ended else 1
     p.report.biased = bias > noise

@@ -5,7 +5,7 @@
 #     θ = (a log_p - cost - λ)/g - tilt,
 #
 # it minimises Φ = g log Z, whose negative gradient is ρ = μ(s,t) - μ(s) q. The Hessian is
-# H v = (μ(s)/c + δ) q v̄ + J Cov(v̄)/g, where v̄ = v - Σ_t q v, J w = w - q Σ_t w, and δ is a damping.
+# H v = (μ(s)/c + δ) q v̄ + J Cov(v̄)/g, with v̄ = v - Σ_t q v, J w = w - q Σ_t w, and a damping δ.
 # Conjugate gradients need only its products, one covariance pass each.
 
 from real cimport EPSILON, hot, reals
@@ -36,10 +36,6 @@ cdef struct Ladder:
     real* sums
     real* trial  # λ
     real* inverse  # of the preconditioner
-
-
-cdef inline real rung_share(const Problem* p, Py_ssize_t i, real g) noexcept nogil:
-    return fmin(g * p.alpha[i], fmax(p.beta[i] / 2, p.gamma * p.alpha[i]))
 
 
 cdef hot set_rung(Ladder* s, Problem* p, real g) noexcept nogil:
@@ -140,7 +136,7 @@ cdef real search_line(Ladder* s, Problem* p, real gain) noexcept nogil:
     while length >= 1e-6 and not must_stop(p, p.pass_cost):
         try_step(s, p, length)
         phi = dual_value(s, p, s.trial, NULL)
-        if phi <= s.phi - 1e-4 * length * gain + rounding:
+        if phi <= s.phi - 1e-4 * fmin(length * gain, s.g) + rounding:
             s.phi = phi
             copy(p.lam, s.trial, p.n)
             return length
@@ -159,8 +155,6 @@ cdef bint climb_rung(Ladder* s, Problem* p, real tol) noexcept nogil:
             bound_at(s, p, p.lam)
         elif s.g == p.gamma:
             take_bound(p, -s.phi)
-        if TRACE:
-            printf("g %.1e it %.0f rho %.1e gap %.1e damp %.1e\n", <double>s.g, p.report.iterations, <double>residual, p.report.upper - p.report.lower, <double>s.damping)
         if p.has_hard and proves_infeasible(p, p.lam):
             p.report.status = INFEASIBLE
             return False
@@ -227,9 +221,11 @@ cdef real change_since(Problem* p) noexcept nogil:
 
 
 cdef real estimate_error(Problem* p, real last_change, real ratio, bint climbed) noexcept nogil:
-    """Sum the changes to come as a geometric series, at best of g's `ratio`. Returns this change."""
+    """Sum the changes to come as a geometric series, at best of g's `ratio`. Returns this one."""
     cdef real change = change_since(p), accuracy = p.job.settings.accuracy
-    cdef real rate = fmax(change / fmax(last_change, accuracy), ratio) if change > 3 * accuracy else 0.5
+    cdef real rate = fmax(change / fmax(last_change, accuracy), ratio)
+    if change < 3 * accuracy:  # mostly rounding, which says nothing about the rate
+        rate = 0.5
     p.report.error = min(<double>(change * rate / (1 - rate)), 1.0) if rate < 0.9 and climbed else 1
     return change
 
@@ -259,7 +255,7 @@ cdef void drop_vanishing(Problem* p, real ratio, real rarest) noexcept nogil:
 
 
 cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexcept nogil:
-    """Solve from temperature g, starting at u = ℓ if `warm`. True if the last rung was reached.
+    """Solve from temperature g, and the descent's u if `warm`. True if it reaches the last rung.
 
     For a distribution, leaves its log conditionals in `cliques` and sets the report's error.
     """
@@ -271,10 +267,14 @@ cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexc
     cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, compared = 0, change = 0, tol
     cdef real rarest = rarest_mass(p) if p.job.mass != NULL else 1
     cdef real warmest = fmax(fmin(WARMEST_LIMIT, rarest), WARMEST_LIMIT / 100) * p.least_beta
+    cdef real share
+    cdef Py_ssize_t i
     cdef bint climbed
     set_rung(&s, p, fmax(g, coldest))
-    if not warm:
-        copy(p.ell, p.log_p, p.n)
+    for i in range(p.n):  # a little of p, as an entry whose u is very low takes long to bring back
+        share = 0.01 * fmin(s.g / p.scale, 1) if warm else 1
+        p.ell[i] = log((1 - share) * exp(p.proof[i] if warm else 0) + share * exp(p.log_p[i]))
+        p.ell[i] = fmax(p.ell[i], p.log_p[i] + log(share))
     duals_from_ell(p, s.c)
     s.phi = dual_value(&s, p, p.lam, NULL)
     while True:
@@ -297,8 +297,6 @@ cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexc
         elif compared == 0 or s.g < 2 * RUNG * compared or s.g == coldest:
             if compared:
                 change = estimate_error(p, change, s.g / compared, climbed)
-                if TRACE:
-                    printf("g %.1e it %.0f change %.1e error %.1e\n", <double>s.g, report.iterations, <double>change, report.error)
                 if s.g == coldest or (s.g < warmest and settled(p)):
                     drop_vanishing(p, s.g / compared, rarest)
                     return True

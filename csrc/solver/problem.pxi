@@ -8,19 +8,13 @@
 
 from libc.math cimport INFINITY
 
-from job cimport HISTORY, Job, Report
+from job cimport Job, Report
 from pdgfast._core.reduction cimport Part, Plan, Term
 from real cimport exp, expm1, fabs, fmax, fmin, hot, hot_real, log, log1p, reals
 
 cdef double HARD = 1e100  # stands for β = ∞: any finite β gives a valid bound
-cdef double CONVEX_SLACK = 1e-12  # by which rounding may take γα above β
 cdef double NEGLIGIBLE = 1e-270  # a row with less mass has entries that underflow
 cdef double RAREST = 1e-100  # the least mass that the limit tells from 0, to stay within range
-cdef double FEASIBLE = 1e-7  # the residual at which hard constraints count as met
-cdef double ERROR_ALLOWANCE = 10  # a distribution is optimal within this many times the accuracy
-
-cdef enum Load:
-    LOADED, NO_WORLD, CONCAVE
 
 
 cdef struct Rows:
@@ -60,6 +54,7 @@ cdef struct Problem:
     real* row_mass  # μ(s), at each entry of the row
     real* ell
     real* start  # θ after the descent
+    real* proof  # and the u of its best bound
     real* buffer
     real* vectors[12]  # for the method under way
     real* cliques  # per clique entry: scratch, and at the end the log conditionals
@@ -123,131 +118,6 @@ cdef hot sum_rows(const Problem* p, real* values, real* sums) noexcept nogil:
             sum_rows_of(values + rows.at, sums + rows.at, rows.size, rows.width)
 
 
-cdef bint prune(Problem* p, const Terms* terms) noexcept nogil:
-    """Mask the entries that no world of finite score has. False if no world is left.
-
-    A hard row that needs a masked entry cannot be met, which rules out its source.
-    """
-    cdef const Rows* rows
-    cdef Py_ssize_t i, row, t
-    cdef bint again = True, broken
-    cdef int j
-    while again and not interrupted(p.job.monitor):
-        if max_upward(&p.passes, p.mask, p.cliques) == -INFINITY:
-            return False
-        reachable(&p.passes, p.cliques, p.buffer)
-        for i in range(p.n):
-            p.mask[i] = 0 if p.buffer[i] > 0 else -INFINITY
-        again = False
-        for j in range(p.n_terms):
-            rows = p.rows + j
-            for row in range(rows.size // rows.width * (terms.beta[p.part.terms[j]] == INFINITY)):
-                i, broken = rows.at + row * rows.width, False
-                for t in range(i, i + rows.width):
-                    broken = broken or p.mask[t] < 0 and p.log_p[t] > -INFINITY
-                for t in range(i, i + rows.width * broken):
-                    again = again or p.mask[t] == 0
-                    p.mask[t] = -INFINITY
-    return True
-
-
-cdef inline bint load_row(
-    Problem* p, Py_ssize_t at, Py_ssize_t width, real alpha, real beta
-) noexcept nogil:
-    """Set a row's weights. False if they make the problem concave."""
-    cdef Py_ssize_t t, n_live = 0
-    cdef real excess = 0
-    for t in range(at, at + width):
-        n_live += p.mask[t] == 0
-    if n_live < 2:
-        alpha = beta = 0
-    elif p.gamma * alpha > beta * (1 + CONVEX_SLACK) or (beta == 0 and p.job.mass != NULL):
-        excess = alpha - (beta / p.gamma if beta else 0)
-    for t in range(at, at + width):
-        p.alpha[t], p.beta[t], p.excess[t] = alpha - excess, beta, excess
-    if 0 < beta < HARD:
-        p.scale, p.least_beta = fmax(p.scale, beta), fmin(p.least_beta, beta)
-    p.has_hard = p.has_hard or beta == HARD
-    p.has_duals = p.has_duals or beta > p.gamma * alpha * (1 + CONVEX_SLACK)
-    return excess == 0
-
-
-cdef hot normalise_tables(Problem* p) noexcept nogil:
-    """Make each row of p sum to 1 over its live entries, and move the rest into the cost."""
-    cdef real* top = p.vectors[0]
-    cdef real* total = p.vectors[1]
-    cdef real* beta = p.vectors[2]
-    cdef Py_ssize_t i
-    cdef real shift
-    for i in range(p.n):
-        p.buffer[i] = exp(p.log_p[i] + p.mask[i] - top[i])
-    sum_rows(p, p.buffer, total)
-    for i in range(p.n):
-        shift = top[i] + log(total[i])
-        p.cost[i] = p.cost[i] - beta[i] * shift if p.mask[i] == 0 else 0
-        p.log_p[i] = p.log_p[i] - shift if p.mask[i] == 0 else 0
-        p.tilt[i] = p.tilt[i] if p.mask[i] == 0 else 0
-
-
-cdef hot set_objective(Problem* p) noexcept nogil:
-    cdef real gamma = p.gamma, weight
-    cdef Py_ssize_t i
-    for i in range(p.n):
-        weight = p.beta[i] - gamma * p.alpha[i]
-        p.weight[i] = weight if weight > CONVEX_SLACK * p.beta[i] else 0
-        p.linear[i] = p.cost[i] + gamma * (p.tilt[i] - p.alpha[i] * p.log_p[i])
-
-
-cdef Load load_part(Problem* p, const Terms* terms, Job* job, int k) noexcept nogil:
-    cdef const Term* term
-    cdef const Rows* rows
-    cdef Py_ssize_t i, t, row, at = 0
-    cdef real beta, top
-    cdef bint convex = True
-    cdef int j, source
-    p.job, p.part, p.report = job, job.plan.parts + k, job.reports + k
-    p.passes.tree, p.gamma = &p.part.tree, job.settings.gamma
-    p.n, p.n_terms = p.part.tree.table_entries, p.part.scopes.n_tables
-    p.pass_cost = 0.6 * p.part.tree.link_work + 1.2 * p.part.tree.clique_entries
-    p.pass_cost += 60 * p.part.tree.n_nodes + 2.5 * p.n
-    p.has_zeros = p.has_hard = p.has_duals = False
-    p.scale, p.grain, p.least_beta = p.gamma, 0, INFINITY
-    for j in range(p.n_terms):
-        term = job.plan.terms + p.part.terms[j]
-        p.rows[j] = Rows(at, term.size, term.width)
-        copy(p.log_p + at, terms.log_p + term.at, term.size)
-        copy(p.cost + at, terms.cost + term.at, term.size)
-        copy(p.tilt + at, terms.tilt + term.at, term.size)
-        p.grain = fmax(p.grain, terms.grain[p.part.terms[j]])
-        at += term.size
-    for i in range(p.n):
-        p.mask[i] = 0 if p.log_p[i] - p.cost[i] > -INFINITY else -INFINITY
-        p.has_zeros |= p.mask[i] < 0
-    if p.has_zeros and not prune(p, terms):
-        return NO_WORLD
-    for j in range(p.n_terms):
-        rows, source = p.rows + j, p.part.terms[j]
-        beta = fmin(terms.beta[source], HARD)
-        for row in range(rows.size // rows.width):
-            at, top = rows.at + row * rows.width, -INFINITY
-            for t in range(at, at + rows.width):
-                top = fmax(top, p.log_p[t] + p.mask[t])
-            for t in range(at, at + rows.width):
-                p.vectors[0][t], p.vectors[2][t] = top, beta if beta < HARD else 0
-            if not load_row(p, at, rows.width, terms.alpha[source], beta):
-                convex = False
-                p.report.convex_gamma = min(p.report.convex_gamma, <double>(beta / terms.alpha[source]))
-                if job.nonconvex != NULL:
-                    job.nonconvex[source] = True
-    normalise_tables(p)
-    set_objective(p)
-    top = largest(p.cost, p.n)
-    p.has_costs, p.grain = top > 0, fmax(p.grain, top)
-    p.scale = fmax(p.scale, p.grain) or 1
-    p.least_beta = fmin(p.least_beta, p.scale)
-    return LOADED if convex else CONCAVE
-
-
 cdef hot_real calibrate(Problem* p, const real* theta) noexcept nogil:
     """Set the masses of μ ∝ exp Σ θ, and return log Z."""
     cdef Py_ssize_t i
@@ -307,6 +177,11 @@ cdef hot raise_lower(Problem* p, const real* costs) noexcept nogil:
     take_bound(p, bound)
 
 
+cdef inline real rung_share(const Problem* p, Py_ssize_t i, real g) noexcept nogil:
+    """gα, held down so that the problem at temperature g is convex."""
+    return fmin(g * p.alpha[i], fmax(p.beta[i] / 2, p.gamma * p.alpha[i]))
+
+
 cdef hot centre_rows(Problem* p, reals v) noexcept nogil:
     """v -= Σ_t q v, and 0 where the entry has no dual."""
     cdef real* sums = p.vectors[11]
@@ -353,62 +228,6 @@ cdef bint proves_infeasible(Problem* p, const real* lam) noexcept nogil:
     return -max_upward(&p.passes, p.buffer, NULL) > SAME_TABLE * size * p.n_terms
 
 
-cdef inline double wanted_gap(const Problem* p) noexcept nogil:
-    """At γ = 0 no value is negative, so a lesser part may also spend in proportion to its own."""
-    cdef double low = p.offset + p.report.lower, high = p.offset + p.report.upper
-    cdef double size = max(low, -high) if p.offset_final else 0
-    cdef double own = 0.24 * max(p.report.lower, 0.0) if p.gamma == 0 and p.share < 0.25 else 0
-    return p.job.settings.tol * (p.share * max(size, 1.0) + own)
-
-
-cdef inline bint certified(const Problem* p) noexcept nogil:
-    cdef const Report* report = p.report
-    cdef double threshold = p.job.settings.threshold - p.offset
-    if threshold < INFINITY and report.lower > threshold:
-        return True
-    if report.residual > FEASIBLE:
-        return False
-    if threshold < INFINITY and report.upper <= threshold * p.share:
-        return True
-    return report.upper - report.lower <= wanted_gap(p)
-
-
-cdef inline bint settled(const Problem* p) noexcept nogil:
-    """Whether the value and, if it is wanted, the distribution are good enough."""
-    cdef double allowed = ERROR_ALLOWANCE * p.job.settings.accuracy * sqrt(p.share)
-    return certified(p) and (allowed == 0 or p.report.error <= allowed)
-
-
-cdef inline bint must_stop(Problem* p, double work) noexcept nogil:
-    """Whether a limit is reached or the user has interrupted, after `work` more nanoseconds."""
-    cdef Job* job = p.job
-    cdef Report* report = p.report
-    job.monitor.iterations = report.iterations
-    job.monitor.lower, job.monitor.upper = p.offset + report.lower, p.offset + report.upper
-    if tend(job.monitor, work) > job.settings.deadline or report.iterations >= job.settings.max_iter:
-        report.status = STOPPED
-    return report.status == STOPPED or interrupted(job.monitor)
-
-
-cdef inline void note_bounds(Problem* p, bint always) noexcept nogil:
-    cdef Job* job = p.job
-    cdef double* row
-    if job.history == NULL or p.part != job.plan.parts + job.plan.n_parts - 1:
-        return
-    row = job.history + 3 * min(job.n_history, HISTORY - 1)
-    if always or job.n_history == 0 or p.report.iterations > 1.05 * (row - 3)[0]:
-        row[0], row[1] = p.report.iterations, p.offset + p.report.lower
-        row[2] = p.offset + p.report.upper
-        job.n_history = min(job.n_history + 1, <int>HISTORY)
-
-
-cdef inline bint iterate(Problem* p, double work) noexcept nogil:
-    """Count one iteration. False if the solve must stop."""
-    p.report.iterations += 1
-    note_bounds(p, False)
-    return not must_stop(p, work)
-
-
 cdef hot first_guess(Problem* p, real* theta) noexcept nogil:
     """The product of the tables, where those with a common target share the weight of one."""
     cdef const Scopes* scopes = &p.part.scopes
@@ -439,56 +258,3 @@ cdef real rarest_mass(Problem* p) noexcept nogil:
     for i in range(p.n):
         least = fmin(least, p.mass[i] if p.mask[i] == 0 else 1)
     return fmax(least, RAREST)
-
-
-cdef hot store_part(Problem* p) noexcept nogil:
-    """Make the distribution whose log conditionals are in `cliques` this part's answer."""
-    cdef Job* job = p.job
-    cdef const Tree* tree = p.passes.tree
-    cdef const Node* node
-    cdef const Term* term
-    cdef real* conditional = p.passes.conditional
-    cdef real* mass
-    cdef real entropy = 0
-    cdef double* out
-    cdef Py_ssize_t i, e, s, at
-    cdef int n
-    if interrupted(job.monitor):
-        return
-    for i in range(tree.clique_entries):
-        conditional[i] = exp(p.cliques[i])
-    marginals(&p.passes, p.mass)
-    for n in range(tree.n_nodes):
-        node = tree.nodes + n
-        mass = p.passes.mass + node.separator_at
-        for e in range(node.card):
-            at = node.at + e * node.width
-            for s in range(node.width):
-                entropy -= mass[s] * conditional[at + s] * fmax(p.cliques[at + s], -1e300)
-    p.report.entropy = entropy
-    p.report.upper = expected_cost(p) - p.gamma * entropy
-    p.report.residual = hard_residual(p)
-    for n in range(p.n_terms):
-        term, at = job.plan.terms + p.part.terms[n], p.rows[n].at
-        for i in range(term.size):
-            job.mass[term.at + i] = p.mass[at + i]
-            job.multiplier[term.at + i] = p.row_mass[at + i] * p.lam[at + i]
-    for n in range(tree.n_nodes if job.log_tables != NULL else 0):
-        node = tree.nodes + n
-        out = job.log_tables + p.part.network_at + tree.clique_entries - node.at
-        out -= node.card * node.width
-        for i in range(node.card * node.width):
-            out[i] = p.cliques[node.at + i]
-        for s in range(node.width):
-            if p.passes.mass[node.separator_at + s] == 0:
-                fill_if_empty(out + s, node.card, node.width)
-
-
-cdef inline void fill_if_empty(double* logs, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
-    """Make a conditional uniform if all its entries are -∞."""
-    cdef Py_ssize_t e
-    for e in range(count):
-        if logs[e * stride] > -INFINITY:
-            return
-    for e in range(count):
-        logs[e * stride] = -log(count)

@@ -81,16 +81,15 @@ cdef inline void absorb(Terms* terms, const Plan* plan, int t) noexcept nogil:
     """Add a term into its host: the weights add, and so does β log_p."""
     cdef const Term* guest = plan.terms + t
     cdef const Term* host = plan.terms + guest.host
-    cdef real own = terms.beta[guest.host], added = terms.beta[t], total = own + added
+    cdef real own = terms.beta[guest.host], added = terms.beta[t], total = own + added, finite
     cdef real* log_p = terms.log_p + host.at
     cdef Py_ssize_t i
     terms.alpha[guest.host] += terms.alpha[t]
     terms.beta[guest.host] = total
     terms.grain[guest.host] = fmax(terms.grain[guest.host], terms.grain[t])
     if guest.kind != COST:
-        terms.grain[guest.host] = fmax(
-            terms.grain[guest.host], fmax(own if own < INFINITY else 0, added if added < INFINITY else 0)
-        )
+        finite = fmax(own if own < INFINITY else 0, added if added < INFINITY else 0)
+        terms.grain[guest.host] = fmax(terms.grain[guest.host], finite)
     if guest.kind == COST:
         for i in range(host.size):
             terms.cost[host.at + i] += terms.cost[guest.at + guest.index[i]]
@@ -145,7 +144,7 @@ cdef inline real expected(const real* q, const real* values, Py_ssize_t width) n
 
 
 cdef inline void peel(Terms* terms, const Job* job, int j) noexcept nogil:
-    """Minimise a term less γ H(t|s) over each row, where the term's entropy weighs β + γ (1 - α)."""
+    """Minimise a term less γ H(t|s) over each row: its entropy weighs β + γ (1 - α)."""
     cdef const Term* term = job.plan.terms + j
     cdef real gamma = job.settings.gamma, alpha = terms.alpha[j], beta = terms.beta[j]
     cdef real left, left_tilt, top, grain = terms.grain[j]

@@ -1,0 +1,117 @@
+# Solving one convex part, by the methods that suit it.
+
+# Costs, in calibrations or nanoseconds, by which a method is chosen.
+cdef double PATIENCE_ABOVE_ZERO = 3  # interior-point steps' worth of descent; at γ = 0, one
+cdef double MIN_DESCENT = 20, MAX_DESCENT = 700
+cdef double STEP_PASSES = 600  # a dearer interior-point step loses to the ladder
+cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greater accuracy
+cdef double LAST_RESORT_STEP = 5e9  # and this much where the ladder fails
+cdef double LADDER_STEPS = 20  # or has taken as long as so many of them
+cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
+
+
+cdef struct Engine:
+    Terms terms
+    Problem problem
+    Fronts fronts
+    real* saved  # the tilts, and the last masses, during a local search
+    int* chosen  # parts for the wide solver
+
+
+cdef inline bint over(Problem* p) noexcept nogil:
+    return p.report.status != OPTIMAL or settled(p) or must_stop(p, 0)
+
+
+cdef void keep_theta(Problem* p, const real* theta) noexcept nogil:
+    """Make μ ∝ exp Σ θ the answer."""
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        p.buffer[i] = theta[i] + p.mask[i]
+    sum_upward(&p.passes, p.buffer, p.cliques)
+    store_part(p)
+
+
+cdef void solve_directly(Problem* p) noexcept nogil:
+    """Without duals the score is linear but for its entropy, and the bound is exact."""
+    cdef Py_ssize_t i
+    raise_lower(p, p.linear)
+    p.report.upper, p.report.error = p.report.lower + ROUNDINGS * EPSILON * p.scale, 0
+    p.report.step_cost = p.pass_cost if not certified(p) else 0
+    for i in range(p.n):
+        p.start[i] = -p.linear[i] / p.gamma if p.gamma > 0 else -p.tilt[i]
+    if p.job.mass != NULL:
+        keep_theta(p, p.start)
+
+
+cdef void keep_if_better(Problem* p, Report* best) noexcept nogil:
+    """Store the distribution in `cliques`, unless `best` describes a better one that is stored."""
+    cdef Report* report = p.report
+    if p.job.mass == NULL or report.status == INFEASIBLE:
+        return
+    if report.error < best.error or report.error == best.error and (
+        report.residual < best.residual if best.residual > FEASIBLE else report.upper < best.upper
+    ):
+        store_part(p)
+        best[0] = report[0]
+    else:
+        best.lower, best.iterations, best.status = report.lower, report.iterations, report.status
+        report[0] = best[0]
+
+
+cdef bint try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
+    cdef Problem* p = &engine.problem
+    cdef bint ended = run_interior(p, &engine.fronts, gap, 1)
+    cdef bint biased = p.report.biased or not certified(p)
+    cdef real in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
+    keep_if_better(p, best)
+    if ended and p.gamma == 0 and not over(p):  # another balance between bias and noise
+        run_interior(p, &engine.fronts, gap, fmax(fmin(in_play, 0.03), 1e-5) if biased else 30)
+        keep_if_better(p, best)
+    return ended
+
+
+cdef void solve_convex(Engine* engine) noexcept nogil:
+    cdef Problem* p = &engine.problem
+    cdef Fronts* f = &engine.fronts
+    cdef Report* report = p.report
+    cdef Report best
+    cdef bint limit = p.gamma == 0 and p.job.mass != NULL, fits, suits
+    cdef bint cold = p.has_hard or not p.has_duals  # the descent cannot start these
+    cdef real gap = p.scale * p.passes.tree.n_nodes
+    cdef double budget
+    cdef Py_ssize_t i
+    report.lower, report.upper, report.error, report.residual = -INFINITY, INFINITY, 1, 0
+    clear(p.lam, p.n)
+    if not p.has_duals and not (limit and p.has_costs):
+        solve_directly(p)
+        return
+    measure_fronts(f, p)
+    fits = f.bytes < p.job.settings.spare_memory and f.cost < LAST_RESORT_STEP
+    suits = fits and f.cost < max(STEP_PASSES * p.pass_cost, CHEAP_STEP * (limit or p.has_hard))
+    report.step_cost = f.cost if fits else INFINITY
+    if p.gamma == 0:
+        raise_lower(p, p.linear)
+    if cold:
+        first_guess(p, p.start)
+        report.residual = p.has_hard
+    else:
+        budget = f.cost / p.pass_cost if suits else MAX_DESCENT
+        budget = min(max(budget, MIN_DESCENT), MAX_DESCENT)
+        if p.gamma > 0:  # where it converges linearly
+            budget *= PATIENCE_ABOVE_ZERO
+        if descend(p, budget) and p.job.mass == NULL:
+            return
+        gap = fmax(report.upper - report.lower, 1e-7 * p.scale)
+    for i in range(p.n * (p.job.theta != NULL)):
+        p.job.theta[p.part.core_at + i] = p.start[i]
+    if p.job.mass != NULL:
+        keep_theta(p, p.start)
+    best = report[0]
+    if suits and not over(p) and (try_interior(engine, &best, gap) or f.cost < WIDE_IF_SHORT):
+        return  # what may still be lacking is precision
+    if not over(p):
+        budget = LADDER_STEPS * f.cost / p.pass_cost if fits and not suits else INFINITY
+        run_ladder(p, p.scale if cold else gap, not cold, report.iterations + budget)
+        keep_if_better(p, &best)
+    if fits and not suits and not over(p):
+        try_interior(engine, &best, gap)
