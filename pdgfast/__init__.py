@@ -1,5 +1,8 @@
 """Probabilistic dependency graphs: measure, blame and resolve conflicting probability tables."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from pdgfast.errors import (
     ConvergenceError,
     FileError,
@@ -46,3 +49,16 @@ __all__ = [
     "read_evidence",
     "union",
 ]
+
+if _TYPE_CHECKING:
+    from pdgfast import cluster as cluster
+    from pdgfast import plot as plot
+    from pdgfast import stream as stream
+    from pdgfast import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """The subpackages that need an extra are imported when first named."""
+        if name in ("cluster", "plot", "stream", "torch"):
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

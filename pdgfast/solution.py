@@ -14,6 +14,7 @@ from pdgfast.model import Model
 from pdgfast.model.names import listing
 from pdgfast.query.network import Network
 from pdgfast.query.records import RecordScoring
+from pdgfast.readonly import ReadOnlyDict
 
 if TYPE_CHECKING:
     from pdgfast._core.solver import Outcome
@@ -48,13 +49,13 @@ class Solution(RecordScoring):
         self._status, self._iterations = outcome["status"], outcome["iterations"]
         self._upper, self._lower = outcome["upper"], outcome["lower"]
         self._error, self._residual = outcome["error"], outcome["residual"]
-        self._idef, self._history = outcome["idef"], frozen(outcome["history"])
+        self._idef, self._history = outcome["idef"], outcome["history"]
         self._blames = outcome["blame"]
 
     @property
     def model(self) -> Model:
         """A copy of the model as it was solved."""
-        return self._model.copy()
+        return self._model.lazy_copy()
 
     @property
     def gamma(self) -> float:
@@ -96,10 +97,14 @@ class Solution(RecordScoring):
     @property
     def blame(self) -> dict[str, float]:
         """Each edge's share of `inc`, largest first. Empty for an infeasible model."""
+        return self._blame
+
+    @cached_property
+    def _blame(self) -> ReadOnlyDict[float]:
         if self._status == "infeasible":
-            return {}
+            return ReadOnlyDict()
         shares = zip(self._model.edges, self._blames.tolist(), strict=True)
-        return dict(sorted(shares, key=lambda share: -share[1]))
+        return ReadOnlyDict(sorted(shares, key=lambda share: -share[1]))
 
     @property
     def conflict(self) -> tuple[str, ...]:
@@ -113,7 +118,7 @@ class Solution(RecordScoring):
     @property
     def history(self) -> Floats:
         """Rows of (iteration, lower bound, upper bound) while the largest part was solved."""
-        return self._history
+        return frozen(self._history)
 
     @property
     def state(self) -> State:
@@ -123,8 +128,12 @@ class Solution(RecordScoring):
     @property
     def excluded(self) -> dict[str, tuple[str, ...]]:
         """For each variable that has any, the states that the limit rules out and no table does."""
+        return self._excluded
+
+    @cached_property
+    def _excluded(self) -> ReadOnlyDict[tuple[str, ...]]:
         if self._gamma > 0 or self._status == "infeasible" or self._allowed is self:
-            return {}
+            return ReadOnlyDict()
         found = {}
         masses = self.marginals()
         lacking = [name for name, mass in masses.items() if not mass.all()]
@@ -132,7 +141,7 @@ class Solution(RecordScoring):
             gone = np.flatnonzero((masses[name] == 0) & (allowed > 0))
             if gone.size:
                 found[name] = tuple(self.variables[name][i] for i in gone)
-        return found
+        return ReadOnlyDict(found)
 
     @cached_property
     def _allowed(self) -> Solution:

@@ -12,8 +12,7 @@ from pdgfast.arrays import Floats
 from pdgfast.errors import ConvergenceError, InputError, NonConvexError, require
 from pdgfast.learn.gradient import Gradient, gradient, gradient_batch
 from pdgfast.model import Edge, Model
-from pdgfast.model.edge import float_copy
-from pdgfast.solve.rows import Rows, checked_rows
+from pdgfast.solve.rows import Rows, by_edge, checked_rows
 from pdgfast.solve.settings import Settings, checked_settings
 
 if TYPE_CHECKING:
@@ -47,24 +46,18 @@ def inconsistency(
     settings = checked_settings(model.resolve_gamma(gamma), tol, local=local, n_threads=n_threads)
     if isinstance(observations, torch.Tensor):
         observations = observations.numpy(force=True)
-    stacks, weights = _arrays(tables, "tables"), _arrays(beta, "beta")
-    rows = checked_rows(model, stacks, weights, None, observations, encoded)
-    single = observations is None or (
-        isinstance(observations, Mapping) and all(map(np.isscalar, observations.values()))
-    )
-    single &= all(
-        np.shape(stack) == model.edges[name].table.shape for name, stack in stacks.items()
-    )
-    single &= all(np.ndim(weight) == 0 for weight in weights.values())
+    tables, beta = by_edge(model, tables, "tables"), by_edge(model, beta, "beta")
+    arrays = _arrays(tables)
+    rows = checked_rows(model, arrays, _arrays(beta), None, observations, encoded)
     by_table, by_beta = (
-        {name: value for name, value in (given or {}).items() if isinstance(value, torch.Tensor)}
+        {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
         for given in (tables, beta)
     )
 
     def solve() -> tuple[Floats, list[Floats]]:
-        found = _solved(rows, list(by_table | by_beta), settings, single)
+        found = _solved(rows, list(by_table | by_beta), settings)
         slopes = [
-            _rescaled(model.edges[name], stacks[name], found.tables[name]) for name in by_table
+            _rescaled(model.edges[name], arrays[name], found.tables[name]) for name in by_table
         ]
         slopes += [np.asarray(found.beta[name]) for name in by_beta]
         return np.asarray(found.inconsistency), slopes
@@ -73,23 +66,19 @@ def inconsistency(
     return apply(solve, *by_table.values(), *by_beta.values())
 
 
-def _arrays(values: Mapping[str, object] | None, what: str) -> dict[str, Any]:
-    """Tensors and lists as arrays. Anything else, such as a DataFrame, keeps its labels."""
-    if values is not None and not isinstance(values, Mapping):
-        raise InputError(f"{what} must be a dict by edge name, not {type(values).__name__}")
-    arrays = dict(values or {})
+def _arrays(values: Mapping[str, object]) -> dict[str, Any]:
+    """Tensors as arrays, and anything else as it is."""
+    arrays = dict(values)
     for name, value in arrays.items():
         if isinstance(value, torch.Tensor):
             value = value.detach().cpu()
             arrays[name] = (value.double() if value.is_floating_point() else value).numpy()
-        elif isinstance(value, (list, tuple)):
-            arrays[name] = float_copy(value, f"edge {name!r}")
     return arrays
 
 
-def _solved(rows: Rows, names: list[str], settings: Settings, single: bool) -> Gradient[Any, Any]:
+def _solved(rows: Rows, names: list[str], settings: Settings) -> Gradient[Any, Any]:
     """Raises for an item that has no value, as a NaN would spread through training unseen."""
-    if single:
+    if not rows.batched:
         return gradient(rows.model_at(0), names, settings)
     found = gradient_batch(rows, names, settings)
     for row in np.flatnonzero(np.isnan(found.inconsistency)).tolist():

@@ -249,3 +249,8 @@ def test_control_groups(case, tmp_path):
         (tmp_path / name).write_text(text)
     assert resources.cpu_quota(str(tmp_path)) == cpus
     assert resources.memory_limit(str(tmp_path)) == memory
+
+
+def test_subpackages_are_attributes():
+    code = "import pdgfast as pf; assert pf.plot.report and not hasattr(pf, 'plots')"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(pf.__file__).parents[1], check=True)

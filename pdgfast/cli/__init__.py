@@ -12,10 +12,12 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from pdgfast import __version__
 from pdgfast.cli.common import Exit, warn
-from pdgfast.errors import ConvergenceError, PDGError
+from pdgfast.errors import ConvergenceError, InputError, PDGError
+from pdgfast.solve.driver import LOCAL_HINT
 
 COMMANDS = {
     "solve": "measure the inconsistency, blame the edges, and resolve the conflict",
@@ -26,8 +28,13 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
 def _parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="pdgfast", description="Measure, blame and resolve conflicting probability tables."
     )
     parser.add_argument("--version", action="version", version=f"pdgfast {__version__}")
@@ -46,11 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else list(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be outside the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    args = argparse.Namespace()
     try:
-        args = _parser(arguments).parse_args(arguments)
+        _parser(arguments).parse_args(arguments, args)
         status: int = args.run(args)
         sys.stdout.flush()
-    except SystemExit as stop:  # from argparse, which has printed its message
+    except SystemExit as stop:  # after --help or --version
         return int(stop.code or 0)
     except KeyboardInterrupt:
         warn("interrupted")
@@ -59,6 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.BROKEN_PIPE
     except (PDGError, OSError, MemoryError) as error:
-        warn(f"error: {str(error) or 'out of memory'}")
+        hint = LOCAL_HINT.replace("local=True", "--local") if "local" in args else ""
+        warn(f"error: {str(error).replace(LOCAL_HINT, hint) or 'out of memory'}")
         return Exit.FELL_SHORT if isinstance(error, ConvergenceError) else Exit.BAD_INPUT
     return int(status)

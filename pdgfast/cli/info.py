@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _facts(model: PDG, gamma: float | None) -> dict[str, Any]:
-    plan, edges = model.plan(gamma), model.edges.values()
+    plan, edges = model.plan(), model.edges.values()
     return {
         "variables": len(model.variables),
         "edges": len(edges),

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pdgfast.cli.common import Exit, load_models
 from pdgfast.cli.output import by_state, print_json, print_marginals, print_table
 from pdgfast.cli.solving import add_solver, solve
 from pdgfast.display import number
-from pdgfast.errors import ConvergenceError, FormatError, InputError
+from pdgfast.errors import ConvergenceError, FormatError, InputError, ZeroProbabilityError
 from pdgfast.io import read_evidence, split_suffix
 from pdgfast.io.files import read_bytes
 from pdgfast.model import Variables
+from pdgfast.model.factors import conditioned, is_factor_graph
 from pdgfast.model.names import chosen, state_positions, unknown
+from pdgfast.pdg import PDG
+
+if TYPE_CHECKING:
+    from pdgfast.solution import Solution
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,11 +46,12 @@ def run(args: argparse.Namespace) -> int:
     targets = args.target and chosen(dict.fromkeys(args.target), variables)
     pairs = [pair for path in args.evidence_file for pair in _read_pairs(path)]
     evidence = _merged(variables, pairs + [_split(text, variables) for text in args.evidence])
-    solution = solve(model, args)
+    gamma = model.resolve_gamma(args.gamma)
+    solution = _solve_for(model, gamma, evidence, args)
     if solution.status == "stopped":
         raise ConvergenceError("the solve reached its time limit before it converged")
 
-    result: dict[str, Any] = {"gamma": solution.gamma, "evidence": evidence}
+    result: dict[str, Any] = {"gamma": gamma, "evidence": evidence}
     if args.map:
         result["map"] = solution.map(evidence, targets, n_threads=threads)
     if args.json or not args.map:
@@ -66,6 +72,20 @@ def run(args: argparse.Namespace) -> int:
         print_marginals(result["marginals"])
     print_table([(key, number(value, 10)) for key, value in logs.items()], "In nats")
     return Exit.OK
+
+
+def _solve_for(
+    model: PDG, gamma: float, evidence: dict[str, str], args: argparse.Namespace
+) -> Solution:
+    """A solution that is right under the evidence. Only a factor graph can be conditioned first."""
+    if evidence and not args.log_evidence and is_factor_graph(model, gamma):
+        sliced = conditioned(model, evidence)
+        if sliced.plan().entries < model.plan().entries:
+            solution = solve(sliced, 1, args)
+            if solution.status == "infeasible":
+                raise ZeroProbabilityError("the evidence has probability 0")
+            return solution
+    return solve(model, gamma, args)
 
 
 def _split(text: str, variables: Variables) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import argparse
 import math
 import os
 import sys
+import time
 from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -55,8 +56,9 @@ def run(args: argparse.Namespace) -> int:
     model = load_models(args.models)
     if args.report is not None:
         _check_report_path(args.report)
+    started = time.monotonic()
     try:
-        solution = solve(model, args)
+        solution = solve(model, args.gamma, args)
         shortfall = "the solve stopped before it converged" if solution.status == "stopped" else ""
     except ConvergenceError as error:
         if error.solution is None:
@@ -67,8 +69,10 @@ def run(args: argparse.Namespace) -> int:
     if args.leave_one_out and not shortfall:
         if solution.status == "local":
             raise InputError("--leave-one-out needs a gamma at which the model is convex")
-        progress = sys.stderr.isatty()
-        falls = model.leave_one_out(args.gamma, args.tol, n_threads=args.threads, progress=progress)
+        try:
+            falls = _leave_one_out(model, args, time.monotonic() - started)
+        except ConvergenceError as error:
+            shortfall = str(error)
     if args.report is not None:
         title = " + ".join(map(os.path.basename, args.models))
         report(solution, args.report, title=title, leave_one_out=falls)
@@ -81,6 +85,17 @@ def run(args: argparse.Namespace) -> int:
         warn(f"the inconsistency at gamma 0 is {number(value, 7)}, above {args.fail_above:g}")
         return Exit.INCONSISTENT
     return Exit.OK
+
+
+def _leave_one_out(model: PDG, args: argparse.Namespace, spent: float) -> dict[str, float]:
+    return model.leave_one_out(
+        args.gamma,
+        args.tol,
+        time_limit=None if args.time_limit is None else max(args.time_limit - spent, 0),
+        max_memory=args.max_memory,
+        n_threads=args.threads,
+        progress=sys.stderr.isatty(),
+    )
 
 
 def _check_report_path(path: str) -> None:

@@ -9,7 +9,6 @@ import sys
 from typing import TYPE_CHECKING
 
 from pdgfast.cli.common import add_models, add_threads
-from pdgfast.errors import NonConvexError
 from pdgfast.pdg import PDG
 
 if TYPE_CHECKING:
@@ -48,17 +47,14 @@ def add_solver(parser: argparse.ArgumentParser) -> None:
     add("--local", action="store_true", help="accept a local minimum where gamma is not convex")
 
 
-def solve(model: PDG, args: argparse.Namespace) -> Solution:
+def solve(model: PDG, gamma: float | None, args: argparse.Namespace) -> Solution:
     """Solve as the options say, with a progress bar in a terminal."""
-    try:
-        return model.solve(
-            args.gamma,
-            tol=args.tol,
-            time_limit=args.time_limit,
-            max_memory=args.max_memory,
-            local=args.local,
-            n_threads=args.threads,
-            progress=sys.stderr.isatty(),
-        )
-    except NonConvexError as error:
-        raise NonConvexError(str(error).replace("local=True", "--local")) from None
+    return model.solve(
+        gamma,
+        tol=args.tol,
+        time_limit=args.time_limit,
+        max_memory=args.max_memory,
+        local=args.local,
+        n_threads=args.threads,
+        progress=sys.stderr.isatty(),
+    )

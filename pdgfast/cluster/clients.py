@@ -6,6 +6,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 from pdgfast.cluster.tasks import ClusterError, distributed
@@ -18,7 +19,7 @@ LOOPBACK = "127.0.0.1"
 @contextmanager
 def local(n_workers: int) -> Iterator[Any]:
     """A client of new worker processes, one task at a time each, on loopback with no dashboard."""
-    if type(n_workers) is not int or not 1 <= n_workers <= MAX_THREADS:
+    if not isinstance(n_workers, Integral) or not 1 <= n_workers <= MAX_THREADS:
         raise InputError(f"the workers must number from 1 to {MAX_THREADS}, not {n_workers!r}")
     settings = {
         "distributed.scheduler.http.routes": [],
@@ -28,7 +29,7 @@ def local(n_workers: int) -> Iterator[Any]:
     with (
         require("dask", "cluster").config.set(settings),
         distributed.LocalCluster(
-            n_workers=n_workers,
+            n_workers=int(n_workers),
             threads_per_worker=1,
             host=LOOPBACK,
             dashboard_address=None,

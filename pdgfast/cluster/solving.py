@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def solve_batch(
 
     `blame=True` has the workers find the blame; otherwise this process does, when it is read.
     """
-    if chunk_rows is not None and (type(chunk_rows) is not int or chunk_rows < 1):
+    if chunk_rows is not None and (not isinstance(chunk_rows, Integral) or chunk_rows < 1):
         raise InputError(f"chunk_rows must be a positive integer, not {chunk_rows!r}")
     rows = checked_rows(model, tables, beta, alpha, observations, encoded)
     settings |= {"marginals": chosen(marginals, model.variables), "n_threads": n_threads}

@@ -16,7 +16,7 @@ from pdgfast.io.source import STATE_BYTES, Source
 from pdgfast.io.tokens import Tokens, row_texts
 from pdgfast.model import Model
 from pdgfast.model.edge import MAX_SCOPE, checked_shape
-from pdgfast.model.factors import add_factor, factor_of
+from pdgfast.model.factors import add_factor, factor_of, is_factor_graph
 from pdgfast.model.network import families
 
 MAX_ITEMS = 1 << 21  # variables or tables: two characters make one, and it takes hundreds of bytes
@@ -89,8 +89,8 @@ def write(model: Model) -> Iterator[str]:
 
     Otherwise BAYES.
     """
-    gamma, edges = model.gamma, model.edges.values()
-    if gamma and all(math.isclose(e.beta, gamma * e.alpha, rel_tol=1e-14) for e in edges):
+    edges = model.edges.values()
+    if is_factor_graph(model, model.gamma):
         kind, tables = "MARKOV", [(e.scope, factor_of(e, e.alpha)) for e in edges if e.alpha]
     else:
         kind, tables = "BAYES", [(e.scope, e.table) for e in families(model).values()]

@@ -85,15 +85,21 @@ class Learning(Solving):
         gamma: float | None = None,
         tol: float = 1e-6,
         *,
+        time_limit: float | None = None,
+        max_memory: float | None = None,
         n_threads: int | None = None,
         progress: bool = False,
     ) -> dict[str, float]:
         """How far the inconsistency falls without each edge, largest first.
 
         A fall too small for `tol` to prove is 0. In an infeasible model it is inf for an edge
-        without which the model is feasible, and 0 for the others.
+        without which the model is feasible, and 0 for the others. `time_limit` is for all the
+        solves together, and `ConvergenceError` is raised when it is reached.
         """
-        return removal.leave_one_out(self, self._settings(gamma, tol, n_threads), progress)
+        settings = checked_settings(
+            self.resolve_gamma(gamma), tol, None, time_limit, False, n_threads, max_memory
+        )
+        return removal.leave_one_out(self, settings, progress)
 
     def repair(
         self,

@@ -23,8 +23,9 @@ import numpy as np
 
 from pdgfast.arrays import Floats
 from pdgfast.errors import InputError, NonConvexError, ZeroProbabilityError
-from pdgfast.learn.likelihood import Likelihood, M, Sample, feasible_value
+from pdgfast.learn.likelihood import Likelihood, Sample, feasible_value
 from pdgfast.model import Edge, Model, Names
+from pdgfast.model.model import M
 from pdgfast.model.names import chosen, listing
 from pdgfast.solve.driver import find_value, reduced
 from pdgfast.solve.progress import bar

@@ -28,7 +28,7 @@ from pdgfast.solve.batch import Texts
 from pdgfast.solve.driver import find_solution
 from pdgfast.solve.rows import Rows
 from pdgfast.solve.settings import Settings
-from pdgfast.solve.sweep import NONCONVEX, STOPPED, Wanted, sweep
+from pdgfast.solve.sweep import Wanted, sweep
 
 SMALL = 1 << 13  # entries, which take less time to calibrate than a search for the part needed
 
@@ -126,7 +126,6 @@ def gradient_batch(
     rows: Rows, names: Sequence[str], settings: Settings, progress: bool = False
 ) -> Gradient[Floats, Texts]:
     found = sweep(rows, settings, Wanted(masses=names), progress)
-    found.upper[(found.status == STOPPED) | (found.status == NONCONVEX)] = np.nan
     result = Gradient[Floats, Texts](found.upper, np.array(STATUSES)[found.status], {}, {})
     for name in names:
         edge, masses = rows.model.edges[name], found.masses[name]

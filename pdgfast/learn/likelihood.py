@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +18,13 @@ from pdgfast.arrays import Floats
 from pdgfast.errors import InputError
 from pdgfast.model import Model
 from pdgfast.model.edge import WEIGHT_RANGE, float_copy
+from pdgfast.model.model import M
 from pdgfast.model.records import MISSING, Positions
 from pdgfast.query.batch import Tables, expected_counts
 from pdgfast.solve.driver import find_solution, find_value
 from pdgfast.solve.rows import checked_rows
 from pdgfast.solve.settings import Settings
 from pdgfast.solve.sweep import NONCONVEX, STOPPED, Wanted, sweep
-
-M = TypeVar("M", bound=Model)
 
 CHUNK_ENTRIES = 1 << 22  # masses that the solver returns at a time
 

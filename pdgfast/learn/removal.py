@@ -7,15 +7,17 @@ it costs nothing, and without it its target is uniform, which gains γ log(state
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pdgfast._core.reduction import KINDS, Reduction, edge_kinds
+from pdgfast.arrays import Floats
 from pdgfast.errors import ConvergenceError, NonConvexError
 from pdgfast.model import Model
 from pdgfast.model.packed import Packed
 from pdgfast.plan.solving import bytes_needed
-from pdgfast.solve.driver import find_value, reduced, run
+from pdgfast.solve.driver import fell_short, reduced, run
 from pdgfast.solve.progress import bar
 from pdgfast.solve.settings import Settings
 from pdgfast.solve.warm import State, carried_over
@@ -31,21 +33,25 @@ class _Muted(Model):
 
     def __init__(self, model: Model, j: int) -> None:
         vars(self).update(vars(model))
-        packed = model.packed()
+        packed, self._left_out = model.packed(), j
         self._muted = packed._replace(alpha=packed.alpha.copy(), beta=packed.beta.copy())
         self._muted.alpha[j] = self._muted.beta[j] = 0
 
     def packed(self) -> Packed:
         return self._muted
 
+    def copy(self) -> Any:
+        """An ordinary model without the edge."""
+        kept = (edge for j, edge in enumerate(self.edges.values()) if j != self._left_out)
+        return Model.assemble(self.variables, kept, self.gamma)
+
 
 def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str, float]:
     packed, edges, gamma = model.packed(), list(model.edges.values()), settings.gamma
     kinds = edge_kinds(packed, gamma > 0)
     reduction = reduced(packed, gamma > 0)
-    whole = run(model, reduction, settings, False)
-    if whole["status"] == "stopped":
-        find_value(model, settings)  # raises, with the best solution
+    deadline = time.monotonic() + settings.time_limit
+    whole = _proved(model, reduction, settings, deadline)
     falls = [0.0] * len(edges)
     free = set(reduction.free_edges)
     for j in free if whole["upper"] < math.inf else ():
@@ -54,7 +60,9 @@ def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str,
     wanted = [j for j, kind in enumerate(kinds) if kind != KINDS["absent"] and j not in free]
     if gamma == 0 and whole["lower"] <= 0:
         wanted = []
-    state = _warm_state(model, reduction, settings, whole) if len(wanted) > 1 else None
+    state = None
+    if len(wanted) > 1:
+        state = _warm_state(model, reduction, _until(deadline, settings), whole)
     room = settings.max_memory / (bytes_needed(reduction) + 1)
     n_workers = max(int(min(settings.n_threads, len(wanted), room)), 1)
     if n_workers > 1:
@@ -68,10 +76,7 @@ def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str,
         if state is not None:
             warm = carried_over(state, model.variables, model.variables, *plan.core_scopes())
         try:
-            outcome = run(_Muted(model, j), plan, settings, False, warm, errors=errors)
-            value = outcome["upper"]
-            if outcome["status"] == "stopped":
-                value = find_value(model.with_edges(edges[:j] + edges[j + 1 :]), settings)
+            value = _proved(_Muted(model, j), plan, settings, deadline, warm, errors)["upper"]
         except (NonConvexError, ConvergenceError) as error:
             error.args = (f"without the edge {edges[j].name!r}, {error}",)
             raise
@@ -82,6 +87,30 @@ def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str,
     ):
         falls[j] = value
     return dict(sorted(zip(model.edges, falls, strict=True), key=lambda pair: -pair[1]))
+
+
+def _until(deadline: float, settings: Settings) -> Settings:
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise ConvergenceError("the time limit was reached before every edge had been left out")
+    return settings._replace(time_limit=left)
+
+
+def _proved(
+    model: Model,
+    plan: Reduction,
+    settings: Settings,
+    deadline: float,
+    warm: Floats | None = None,
+    errors: list[BaseException] | None = None,
+) -> Outcome:
+    """The bounds, within the tolerance. A warm start that falls short is followed by a cold one."""
+    outcome = run(model, plan, _until(deadline, settings), False, warm, errors=errors)
+    if outcome["status"] != "stopped":
+        return outcome
+    if warm is not None:
+        return _proved(model, plan, settings, deadline, None, errors)
+    raise fell_short(model.copy(), _until(deadline, settings), outcome)
 
 
 def _warm_state(

@@ -10,9 +10,10 @@ import numpy as np
 from pdgfast.arrays import Floats
 from pdgfast.errors import InputError
 from pdgfast.learn.fit import Options, fit
-from pdgfast.learn.likelihood import M, Sample
+from pdgfast.learn.likelihood import Sample
 from pdgfast.model import Edge, Model, Names
 from pdgfast.model.edge import checked_shape
+from pdgfast.model.model import M
 from pdgfast.model.names import chosen_axes, listing
 from pdgfast.model.records import Positions
 from pdgfast.solve.driver import find_solution

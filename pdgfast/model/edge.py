@@ -108,10 +108,13 @@ def checked_table(
     shape = checked_shape(variables, given + target, where)
     table = unlabelled(table, variables, given + target, where, batch=batch)
     array = float_copy(table, where)
+    if batch and array.shape == (0,):
+        array = array.reshape(0, *shape)
     width = math.prod(shape[len(given) :])
     if array.shape[batch:] != shape:
         axes = ", ".join(["batch"] * batch + [*given, *target])
-        fault = f"the table has shape {array.shape}, but its axes ({axes}) need {shape}"
+        needed = (*array.shape[:batch], *shape)
+        fault = f"the table has shape {array.shape}, but its axes ({axes}) need {needed}"
     else:
         row = rescale_rows(array, width, ROW_SLACK)
         if row < 0:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from itertools import product
-from typing import TypeVar
 
 import numpy as np
 
 from pdgfast.errors import TooLargeError
 from pdgfast.model.edge import MAX_ENTRIES
-from pdgfast.model.model import Model
+from pdgfast.model.model import M, Model
 from pdgfast.model.names import MAX_STATES, first_repeat, free_name
-
-M = TypeVar("M", bound=Model)
 
 
 def expand(model: M) -> M:

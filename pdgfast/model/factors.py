@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pdgfast.arrays import Floats
-from pdgfast.errors import InputError
+from pdgfast.errors import InputError, ZeroProbabilityError
 from pdgfast.model.edge import Edge, checked_shape, checked_weight, float_copy
 from pdgfast.model.labelled import unlabelled
-from pdgfast.model.model import Model
-from pdgfast.model.names import Names, chosen_axes
+from pdgfast.model.model import M, Model
+from pdgfast.model.names import Names, chosen_axes, state_positions
 
 Factor: TypeAlias = tuple[tuple[str, ...], Floats]
 FactorGraph: TypeAlias = tuple[dict[str, tuple[str, ...]], list[Factor], list[float]]
@@ -71,6 +71,32 @@ def add_factor(model: Model, names: Names, values: Any, weight: float, where: st
         raise InputError(f"{where}: its entries span more than a float can hold; split it in two")
     log_scale = math.log(peak) + math.log(total)
     model.add_edge(scope, table, alpha=weight, beta=weight, log_scale=log_scale)
+
+
+def is_factor_graph(model: Model, gamma: float | None) -> bool:
+    """Whether beta = gamma · alpha on each edge, so that the distribution is ∝ Π p^alpha."""
+    if not gamma:
+        return False
+    return all(math.isclose(e.beta, gamma * e.alpha, rel_tol=1e-14) for e in model.edges.values())
+
+
+def conditioned(model: M, evidence: Mapping[str, object]) -> M:
+    """A model whose distribution at gamma 1 is ∝ Π p^alpha on the worlds that have the evidence.
+
+    The evidence is sliced out of every table, so the result may be much narrower than `model`.
+    """
+    observed = state_positions(model.variables, evidence)
+    result = model.assemble(model.variables, (), 1.0).observe(evidence)
+    for edge in model.edges.values():
+        table = edge.table[tuple(observed.get(v, slice(None)) for v in edge.scope)]
+        if edge.alpha and not table.any():
+            raise ZeroProbabilityError(
+                f"the evidence has probability 0: edge {edge.name!r} rules it out"
+            )
+        if edge.alpha and table.ndim:
+            scope = [v for v in edge.scope if v not in observed]
+            add_factor(result, scope, table, edge.alpha, f"edge {edge.name!r}")
+    return result
 
 
 def to_factors(model: Model) -> FactorGraph:

@@ -33,6 +33,22 @@ def unlabelled(
     return [reader.ordered(item, scope) for item in table] if type(table) in _LISTS else table
 
 
+def n_axes(table: Any, limit: int) -> int:
+    """The axes of a table in any form, judged by its first entry, and counted up to `limit`."""
+    count = 0
+    while count < limit and isinstance(table, (list, tuple, Mapping)):
+        if not table:
+            return limit
+        if isinstance(table, Mapping):
+            key, table = next(iter(table.items()))
+            count += len(key) if isinstance(key, tuple) else 1
+        else:
+            count, table = count + 1, table[0]
+    if hasattr(table, "iloc"):
+        return count + int(sum(axis.nlevels for axis in table.axes))
+    return count + len(getattr(table, "shape", ()))
+
+
 def _plain(table: Any, depth: int) -> bool:
     """Whether there are only lists down to `depth`. Much faster than visiting each."""
     rows = [table]

@@ -40,6 +40,7 @@ class Model:
         self._edges: dict[str, Edge] = {}
         self._suffixes: dict[str, int] = {}  # where the search for a free "name#n" goes on
         self._packed: Packed | None = None
+        self._borrowed = False  # whether the dicts above are another model's
         self._gamma = None if gamma is None else checked_weight(gamma, "gamma")
         if variables is None:
             return
@@ -86,9 +87,10 @@ class Model:
         name = checked_name(name, "a variable")
         if name in self._variables:
             raise InputError(f"there is already a variable named {name!r}")
-        self._variables[name] = checked_states(name, states)
+        labels = checked_states(name, states)
+        self._before_change()
+        self._variables[name] = labels
         self._positions[name] = len(self._positions)
-        self._packed = None
 
     def add_edge(
         self,
@@ -112,12 +114,12 @@ class Model:
                 raise InputError(f"{where}: variable {variable!r} is both given and a target")
         if name is None:
             name = self._free_name(",".join(targets))
-        elif checked_name(name, "an edge") in self._edges:
+        elif (name := checked_name(name, "an edge")) in self._edges:
             raise InputError(f"there is already an edge named {name!r}")
         where = f"edge {name!r}"
         if not (isinstance(log_scale, (float, Real)) and abs(log_scale) <= WEIGHT_RANGE[1]):
             raise InputError(f"{where}: log_scale must be a finite number, not {log_scale!r}")
-        self._edges[name] = Edge(
+        edge = Edge(
             name,
             sources,
             targets,
@@ -126,14 +128,20 @@ class Model:
             checked_weight(beta, "beta", where, infinite=True),
             float(log_scale),
         )
-        self._packed = None
+        self._before_change()
+        self._edges[name] = edge
         return name
 
     def remove_edge(self, name: str) -> None:
         if not isinstance(name, str) or name not in self._edges:
             raise unknown("edge", name, self._edges)
+        self._before_change()
         del self._edges[name]
         self._suffixes.clear()
+
+    def _before_change(self) -> None:
+        if self._borrowed:
+            vars(self).update(vars(self.copy()))
         self._packed = None
 
     def _free_name(self, stem: str) -> str:
@@ -161,6 +169,12 @@ class Model:
 
     __copy__ = copy
 
+    def lazy_copy(self) -> Self:
+        """A copy that costs nothing until it is changed. This model must never change again."""
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), _borrowed=True, _suffixes={})
+        return model
+
     def restrict(self, variables: Names) -> Self:
         """A model of these variables alone, with the edges that lie within them."""
         kept = set(chosen(variables, self._variables))
@@ -186,7 +200,11 @@ class Model:
         for field, weights in (("beta", beta), ("alpha", alpha)):
             if weights is None:
                 continue
-            by_name = weights if isinstance(weights, Mapping) else dict.fromkeys(edges, weights)
+            by_name = (
+                dict(weights.items())
+                if hasattr(weights, "items")
+                else dict.fromkeys(edges, weights)
+            )
             for name in chosen(by_name, edges, "edge"):
                 change: dict[str, Any] = {
                     field: checked_weight(

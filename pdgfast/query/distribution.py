@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from pdgfast._core.tree import EliminationTree
 from pdgfast.arrays import Floats, Ints
 from pdgfast.errors import InfeasibleError, InputError, TooLargeError, ZeroProbabilityError, require
 from pdgfast.interop.pandas import to_pandas
@@ -29,14 +28,6 @@ A = TypeVar("A")
 
 REMEMBERED = 4  # pieces of evidence whose marginals are kept
 TABLE_BYTES = 24  # per entry of an answer, with the temporaries that lead to it
-
-
-class Subnetwork(NamedTuple):
-    """A network over some of the variables: its variable i is `variables[i]` of the whole."""
-
-    variables: Ints
-    network: Network
-    tree: EliminationTree
 
 
 def _posterior(planner: Planner, /, **evidence: object) -> Posterior:
@@ -192,14 +183,6 @@ class Distribution:
         values = [p for vector in self.marginals(None, evidence).values() for p in vector.tolist()]
         index = pandas.MultiIndex.from_tuples(labels, names=["variable", "state"])
         return pandas.Series(values, index, name="probability")
-
-    def _ancestral(self, variables: Iterable[int]) -> Subnetwork:
-        """The variables at these positions with their ancestors. The tree's size is unchecked."""
-        planner = self._planner
-        states = np.full(len(self._variables), -1, np.int32)
-        part = planner.part(planner.factors.ancestral(variables, states), states)
-        log_tables, _ = planner.factors.sliced_tables(part.choice, states)
-        return Subnetwork(part.variables, Network(part.scopes, log_tables), part.tree)
 
     def _explain_impossible(self, evidence: dict[str, int]) -> str:
         """What to add to the error for evidence (state positions) of probability 0."""

@@ -22,8 +22,8 @@ class Solving(Model):
     `local=True` accepts a local minimum where the problem is not convex.
     """
 
-    def plan(self, gamma: float | None = None) -> Plan:
-        """The sizes of what a solve has to do after the exact reductions."""
+    def plan(self) -> Plan:
+        """The sizes of what a solve has to do after the exact reductions, at any gamma."""
         return describe(reduced(self.packed(), True), self.variables)
 
     def inconsistency(

@@ -15,7 +15,7 @@ from pdgfast.model import Names, Variables
 from pdgfast.model.names import chosen
 from pdgfast.solve.rows import Rows
 from pdgfast.solve.settings import Settings
-from pdgfast.solve.sweep import NONCONVEX, STOPPED, Wanted, sweep
+from pdgfast.solve.sweep import Wanted, sweep
 
 Texts: TypeAlias = "np.ndarray[tuple[int, ...], np.dtype[np.str_]]"
 
@@ -105,8 +105,6 @@ def solve_batch(
 ) -> BatchResult:
     variables = chosen(marginals, rows.model.variables)
     found = sweep(rows, settings, Wanted(bool(variables), variables), progress)
-    found.upper[(found.status == STOPPED) | (found.status == NONCONVEX)] = np.nan
-    found.lower[found.status == NONCONVEX] = np.nan
     find_blame: Callable[[], dict[str, Floats]] = partial(_find_blame, rows, settings)
     if variables:
         find_blame = dict(zip(rows.model.edges, found.blame.T, strict=True)).copy

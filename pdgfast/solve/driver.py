@@ -23,6 +23,8 @@ from pdgfast.solve.warm import State, carried_over
 if TYPE_CHECKING:
     from pdgfast._core.solver import Outcome
 
+LOCAL_HINT = ", or pass local=True for a local minimum"
+
 
 def reduced(packed: Packed, structure: bool) -> Reduction:
     """Without `structure`, the plan serves only for the value at γ = 0."""
@@ -61,7 +63,8 @@ def _not_convex(edges: list[Edge], gamma: float, largest: float) -> NonConvexErr
     return NonConvexError(
         f"the problem is not convex at gamma={gamma:g}, as beta < gamma*alpha on the edges "
         f"{listing([edge.name for edge in edges])}; the largest convex gamma is {largest:.12g}. "
-        f"Either {', or '.join(remedies)}, or pass local=True for a local minimum"
+        + ", or ".join(remedies).capitalize()
+        + LOCAL_HINT
     )
 
 
@@ -77,6 +80,12 @@ def _shortfall(outcome: Outcome, distribution: bool) -> str:
     return text
 
 
+def fell_short(model: Model, settings: Settings, outcome: Outcome) -> ConvergenceError:
+    """The error for a search for the value alone, with the solution after as many iterations."""
+    best, _, _ = attempt(model, settings._replace(max_iter=outcome["iterations"]))
+    return ConvergenceError(_shortfall(outcome, False), best)
+
+
 def find_value(model: Model, settings: Settings, progress: bool = False) -> float:
     """The inconsistency, without the work that only the distribution needs."""
     if settings.gamma == 0 and settings.local:  # the value at 0 is convex whatever α is
@@ -84,8 +93,7 @@ def find_value(model: Model, settings: Settings, progress: bool = False) -> floa
     reduction = reduced(model.packed(), settings.gamma > 0)
     outcome = run(model, reduction, settings, False, None, progress)
     if outcome["status"] == "stopped" and not settings.limited:
-        best, _, _ = attempt(model, settings._replace(max_iter=outcome["iterations"]))
-        raise ConvergenceError(_shortfall(outcome, False), best)
+        raise fell_short(model, settings, outcome)
     return outcome["upper"]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pdgfast.arrays import Floats, Ints
 from pdgfast.errors import InputError
 from pdgfast.model import Model
 from pdgfast.model.edge import WEIGHT_RANGE, checked_table, checked_weight, float_copy
+from pdgfast.model.labelled import n_axes
 from pdgfast.model.names import chosen, state_positions
 from pdgfast.model.records import encode
 
@@ -26,6 +28,7 @@ class Rows:
     beta: dict[str, Floats]
     observed: tuple[str, ...]  # the variables that some row observes
     states: Ints  # a column for each of them, with -1 for missing
+    batched: bool  # whether anything came with a batch axis
 
     def model_at(self, row: int) -> Model:
         edges = dict(self.model.edges)
@@ -40,12 +43,15 @@ class Rows:
         return self.model.with_edges(edges.values()).observe(seen)
 
 
-def _by_edge(model: Model, values: object, what: str) -> dict[str, object]:
+def by_edge(model: Model, values: object, what: str) -> dict[str, Any]:
+    """The items of a dict, Series or DataFrame whose keys are edge names."""
     if values is None:
         return {}
-    if not isinstance(values, Mapping):
+    if not hasattr(values, "items"):
         raise InputError(f"{what} must be a dict by edge name, not {type(values).__name__}")
-    return {name: values[name] for name in chosen(list(values), model.edges, "edge")}
+    pairs = list(values.items())
+    names = chosen([name for name, _ in pairs], model.edges, "edge")
+    return {name: value for name, (_, value) in zip(names, pairs, strict=True)}
 
 
 def checked_weights(values: object, field: str, where: str) -> Floats:
@@ -66,8 +72,8 @@ def checked_weights(values: object, field: str, where: str) -> Floats:
 
 def _stack(model: Model, name: str, values: object) -> Floats:
     edge, where = model.edges[name], f"edge {name!r}"
-    single = isinstance(values, np.ndarray) and values.shape == edge.table.shape
-    return checked_table(values, model.variables, edge.given, edge.target, where, batch=not single)
+    batch = n_axes(values, edge.table.ndim + 1) > edge.table.ndim
+    return checked_table(values, model.variables, edge.given, edge.target, where, batch=batch)
 
 
 def _observations(model: Model, records: object, encoded: bool) -> tuple[tuple[str, ...], Ints]:
@@ -86,9 +92,9 @@ def checked_rows(
     model: Model, tables: object, beta: object, alpha: object, records: object, encoded: bool
 ) -> Rows:
     """Copy and check a batch. What comes without a batch axis holds for every row."""
-    stacks = {k: _stack(model, k, v) for k, v in _by_edge(model, tables, "tables").items()}
+    stacks = {k: _stack(model, k, v) for k, v in by_edge(model, tables, "tables").items()}
     alphas, betas = (
-        {k: checked_weights(v, field, f"edge {k!r}") for k, v in _by_edge(model, by, field).items()}
+        {k: checked_weights(v, field, f"edge {k!r}") for k, v in by_edge(model, by, field).items()}
         for field, by in (("alpha", alpha), ("beta", beta))
     )
     observed, states = _observations(model, records, encoded)
@@ -117,4 +123,5 @@ def checked_rows(
         {name: filled(weights, ()) for name, weights in betas.items()},
         observed,
         np.ascontiguousarray(np.broadcast_to(states, (size, len(observed)))),
+        bool(sizes),
     )

@@ -33,7 +33,7 @@ class Wanted(NamedTuple):
 
 
 class Found(NamedTuple):
-    """Arrays with one row per model. All but the first three are NaN where a row has no answer."""
+    """Arrays with one row per model. They are NaN where a row has no answer to give."""
 
     lower: Floats
     upper: Floats
@@ -148,4 +148,6 @@ def sweep(rows: Rows, settings: Settings, wanted: Wanted, progress: bool = False
             refusals = refusals or [error]
     if refusals and np.all(found.status == NONCONVEX):
         raise refusals[0]
+    found.upper[(found.status == STOPPED) | (found.status == NONCONVEX)] = np.nan
+    found.lower[found.status == NONCONVEX] = np.nan
     return found

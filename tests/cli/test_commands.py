@@ -8,6 +8,7 @@ import sys
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pdgfast as pf
@@ -67,6 +68,12 @@ def test_leave_one_out(run):
     assert falls == pytest.approx({"p/A": VALUE, "q/A": VALUE}, abs=1e-6)
     assert "p/A  0.6931" in run(*arguments, "--report", "out.html").partition("without the edge")[2]
     assert "Fall without it" in Path("out.html").read_text("utf-8")
+
+
+def test_leave_one_out_obeys_the_time_limit(run):
+    arguments = ["solve", "p.bif", "q.json", "--time-limit", 0, "--json"]
+    result = run(*arguments, "--leave-one-out", status=3)
+    assert result == run(*arguments)
 
 
 def test_excluded_states_are_shown(run):
@@ -157,6 +164,37 @@ def test_query_with_targets_and_evidence(run):
     assert run(*arguments, "--map").split() == [x for pair in result["map"].items() for x in pair]
 
 
+def test_a_markov_network_that_is_narrow_only_under_its_evidence(run):
+    rng, names = np.random.default_rng(0), [f"X{i}" for i in range(40)]
+    factors = [(pair, rng.uniform(0.5, 1, (2, 2))) for pair in combinations(names, 2)]
+    factors += [(["X5", "X6"], [[1, 0], [1, 1]]), (["X0", "X7"], [[1, 0], [1, 1]])]
+    factors += [(["X0", "X8"], [[1, 1], [1, 0]])]
+    model = pf.from_factors(dict.fromkeys(names, 2), factors, rng.uniform(0.5, 2, len(factors)))
+    model.save("wide.json")
+
+    def query(evidence, *options, status=0):
+        Path("seen.json").write_text(json.dumps(evidence))
+        return run("query", "wide.json", "--evidence-file", "seen.json", *options, status=status)
+
+    seen = dict.fromkeys(names[3:], "0")
+    result = query(seen, "--json")
+    expected = math.exp(model.log_partition(seen | {"X1": "1"}) - model.log_partition(seen))
+    assert result["marginals"]["X1"]["1"] == pytest.approx(expected)
+    assert result["marginals"]["X9"] == {"0": 1, "1": 0}
+    for change in {"X6": "1"}, {"X7": "1", "X8": "1"}:
+        assert "probability 0" in query(seen | change, status=2)
+    assert "too wide" in query(seen, "--log-evidence", status=2)
+
+
+def test_only_a_command_that_has_local_suggests_it(run):
+    pytest.importorskip("pyarrow")
+    generate.model(0, 9, 14).save("m.json")
+    Path("in.csv").write_text("X0\n0\n")
+    line = "score m.json --gamma 3 --records in.csv --output out.csv"
+    message = run(*line.split(), status=2)
+    assert "Use gamma of at most" in message and "local" not in message
+
+
 def test_odd_names(run):
     pf.PDG({"a=b": ["<5", ">=5"], "\x1b[2J\n": 2}).save("m.json")
     result = run("query", "m.json", "--evidence", "a=b=>=5", "--json")
@@ -187,6 +225,8 @@ def test_convert(run):
     [
         ("solve missing.bif", "missing.bif"),
         ("solve p.bif --gamma -1", "gamma"),
+        ("solve p.bif --gamma much", "pdgfast solve --help"),
+        ("solve p.bif --nonsense", "--nonsense"),
         ("solve p.bif --tol nan", "tol"),
         ("solve p.bif --threads 0", "threads"),
         ("solve p.bif --fail-above nan", "--fail-above"),

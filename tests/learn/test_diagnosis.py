@@ -117,3 +117,12 @@ def test_the_best_table_adds_nothing(gamma):
     assert model.added_inconsistency("X0", other, "X1", gamma, beta=2) == pytest.approx(
         rise, abs=1e-5
     )
+
+
+def test_leave_one_out_keeps_to_its_limits():
+    model = generate.model(0, 6, 8)
+    assert model.leave_one_out(time_limit=1e6, max_memory=1e9) == model.leave_one_out()
+    with pytest.raises(pf.ConvergenceError, match="time limit"):
+        model.leave_one_out(time_limit=0)
+    with pytest.raises(pf.TooLargeError):
+        model.leave_one_out(max_memory=100)

@@ -180,3 +180,10 @@ def test_errors_pickle():
         error = pickle.loads(pickle.dumps(kind("why")))
         assert isinstance(error, pf.PDGError)
         assert (type(error), str(error)) == (kind, "why")
+
+
+def test_numpy_names_and_pandas_weights():
+    pandas = pytest.importorskip("pandas")
+    model = pf.PDG({"A": 2})
+    assert type(model.add_edge("A", [0.5, 0.5], name=np.str_("prior"))) is str
+    assert model.reweight(beta=pandas.Series({"prior": 3})).edges["prior"].beta == 3

@@ -248,3 +248,32 @@ def test_fuse_keeps_the_shape_of_its_input():
 def test_bad_predictions_are_refused(predictions, beta, message):
     with pytest.raises(pf.InputError, match=message):
         pf.fuse(predictions, beta)
+
+
+def test_a_table_without_a_batch_axis_may_have_any_form():
+    pandas = pytest.importorskip("pandas")
+    model = pf.PDG({"A": ["x", "y"], "B": ["u", "v"]})
+    for target, table in [("A", [0.9, 0.1]), ("B", [0.2, 0.8])]:
+        model.add_edge(target, table)
+    model.add_edge("B", np.full((2, 2), 0.5), "A", name="link")
+    rows = [[0.7, 0.3], [0.4, 0.6]]
+    frame = pandas.DataFrame(rows, ["x", "y"], ["u", "v"])
+    beta = {"A": [1, 2]}
+    expected = model.solve_batch({"link": np.array([rows, rows])}, beta).inconsistency
+    by_row = {"y": rows[1], "x": {"v": 0.3, "u": 0.7}}
+    for table in rows, by_row, frame, frame.stack(), frame.stack().to_dict(), [by_row, frame]:
+        found = model.solve_batch({"link": table}, pandas.DataFrame(beta))
+        assert np.array_equal(found.inconsistency, expected)
+    assert len(model.solve_batch({"link": rows})) == 1
+    assert len(model.solve_batch({"link": []})) == 0
+
+
+def test_fuse_matches_labelled_classes_by_label():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"cat": [0.9, 0.9], "dog": [0.1, 0.1]})
+    sources = [frame, frame[["dog", "cat"]], pandas.Series({"dog": 0.1, "cat": 0.9}), [0.9, 0.1]]
+    fused = pf.fuse(sources, gamma=None)
+    np.testing.assert_allclose(fused.proba, frame)
+    np.testing.assert_allclose(fused.inconsistency, 0, atol=1e-12)
+    with pytest.raises(pf.InputError, match=r"source 1.*'fox'"):
+        pf.fuse([frame, frame.rename(columns={"dog": "fox"})])

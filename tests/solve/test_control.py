@@ -1,5 +1,6 @@
 """Tolerances, limits, warm starts, interrupts, and the solution as an object."""
 
+import json
 import math
 import pickle
 import signal
@@ -130,7 +131,6 @@ def test_a_solution_outlives_changes_to_its_model():
     solution = model.solve()
     model.remove_edge("mother")
     solution.model.remove_edge("study")
-    solution.blame.clear()
     solution.marginal("T").fill(7)
     assert {"mother", "study"} <= set(solution.blame)
     assert solution.excluded == {"T": ("yes",)}
@@ -186,3 +186,30 @@ def test_ctrl_c_ends_a_long_solve(call):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == -signal.SIGINT
     assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+def test_what_a_solution_hands_out_is_kept_and_cannot_change_it():
+    model = pf.PDG({"S": 2, "T": 2})
+    model.add_edge("T", [[0.9, 0.1], [0.9, 0.1]], "S", name="first")
+    model.add_edge("T", [[0.8, 0.2], [0.2, 0.8]], "S", name="second")
+    solved = model.solve()
+    blame = json.loads(json.dumps(solved.blame))
+    for solution in solved, pickle.loads(pickle.dumps(solved)):
+        assert solution.blame is solution.blame
+        assert solution.excluded is solution.excluded
+        for found in solution.blame, solution.excluded:
+            with pytest.raises(TypeError):
+                found["first"] = 0
+            with pytest.raises(TypeError):
+                found.clear()
+            found.copy().clear()
+        solution.model.remove_edge("first")
+        solution.model.add_variable("U", 2)
+        changed = solution.model
+        assert changed.add_edge("S", [0.5, 0.5]) in changed.edges
+        assert changed.inconsistency() > solution.model.inconsistency() + 0.01
+        assert (solution.blame, solution.excluded) == (blame, {"S": ("1",)})
+        assert repr(solution.blame) == repr(blame)
+        assert list(solution.model.edges) == ["first", "second"]
+        assert solution.model.variables == model.variables
+        assert not solution.history.flags.writeable
