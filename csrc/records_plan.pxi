@@ -268,24 +268,42 @@ cdef class Planner:
             self.marks[t.axes[i]] = 0
         return offsets
 
+    cdef int pick(
+        self, int* out, const int* axes, int n_axes, const Tensor* t, bint inside
+    ) noexcept:
+        """Copy the axes that `t` has, or those that it lacks, and count them."""
+        cdef int n = 0, i
+        for i in range(t.n_axes):
+            self.marks[t.axes[i]] = 1
+        for i in range(n_axes):
+            if self.marks[axes[i]] == inside:
+                out[n] = axes[i]
+                n += 1
+        for i in range(t.n_axes):
+            self.marks[t.axes[i]] = 0
+        return n
+
     cdef int wire(self, Step* step) except -1:
         cdef const Tensor* out = step.out.tensor
+        cdef const Tensor* a = step.a.tensor
+        cdef const Tensor* b = step.b.tensor
+        cdef const Tensor* larger
+        cdef const int* axes = out.axes
         cdef int summed[MAX_AXES]
-        cdef int n_summed = 0, i, v
+        cdef int* order
+        cdef int n = out.n_axes, n_summed, k
         if step.kind == PRODUCT:
-            for i in range(out.n_axes):
-                self.marks[out.axes[i]] = 1
-            for i in range(step.tensor.n_joint):
-                v = step.tensor.joint[i]
-                if not self.marks[v]:
-                    summed[n_summed] = v
-                    n_summed += 1
-            for i in range(out.n_axes):
-                self.marks[out.axes[i]] = 0
-            step.a.outer = self.place(step.a.tensor, self.cards, out.axes, out.n_axes, out.size)
-            step.b.outer = self.place(step.b.tensor, self.cards, out.axes, out.n_axes, out.size)
-            step.a.inner = self.place(step.a.tensor, self.cards, summed, n_summed, step.n_terms)
-            step.b.inner = self.place(step.b.tensor, self.cards, summed, n_summed, step.n_terms)
+            if step.n_terms > TERMS:  # the sums that read the same rows follow one another
+                larger = a if b.kind == TABLE or a.size > b.size else b
+                axes = order = self.arena.ints(n, 0)
+                k = self.pick(order, out.axes, n, larger, True)
+                self.pick(order + k, out.axes, n, larger, False)
+            n_summed = self.pick(summed, step.tensor.joint, step.tensor.n_joint, out, False)
+            step.out.outer = self.place(out, self.cards, axes, n, out.size)
+            step.a.outer = self.place(a, self.cards, axes, n, out.size)
+            step.b.outer = self.place(b, self.cards, axes, n, out.size)
+            step.a.inner = self.place(a, self.cards, summed, n_summed, step.n_terms)
+            step.b.inner = self.place(b, self.cards, summed, n_summed, step.n_terms)
         elif out.kind == SLICE:
             step.out.outer = self.place(out, self.job.scopes.cards, out.axes, out.n_axes, out.size)
         return 0

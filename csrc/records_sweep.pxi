@@ -193,9 +193,9 @@ cdef inline void add_terms(
                 total[r] = plus_product(
                     total[r], x[i + r], factor(y + j, matters, r, reading, logs), logs
                 )
+        i = step.out.outer[s] * <Py_ssize_t>width
         for r in range(width):
-            out[r] = total[r] + 0.0  # a plain copy would go through the stack
-        out += width
+            out[i + r] = total[r] + 0.0  # a plain copy would go through the stack
 
 
 cdef inline void add_all_terms(
