@@ -12,7 +12,7 @@ cdef enum:
     TRY_COST = 128  # of an exchange, in the steps that `effort` counts
 
 cdef double TABLE_COST = 0.7  # of a term that reads a table, against one that reads two rows
-cdef double SLACK = 0.3  # the share by which an exchange of the first pass may raise a cost
+cdef double SLACK = 0.8  # the share by which an exchange of the first pass may raise a cost
 
 cdef enum Kind:
     UNIT, EVIDENCE, SOFT, TABLE, SLICE, PRODUCT  # of a tensor, and of the step that fills it
