@@ -6,18 +6,20 @@ With w = Σβ + γ (1 - n) > 0:  q ∝ Π p^(β/w),  value = -w log Σ Π p^(β/
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, NAN, fabs
+from libc.math cimport INFINITY, NAN
 
 from buffers cimport doubles
 from pdgfast._core.arena cimport Arena
+from real cimport exp, fabs, fmax, log, real, reals
 from threads cimport thread_number
-from vecmath cimport hot_int, vexp, vlog
+from vecmath cimport hot_int
 
 cnp.import_array()
 
 cdef enum:
     TILE_ENTRIES = 4096  # of all sources together, to stay in the first-level cache
     MIN_LANES = 8
+    THREAD_ENTRIES = 1 << 17  # fewer are done before a thread on a busy machine has started
     ROUND_TILES = 4096  # between two looks for Ctrl-C
 
 
@@ -36,92 +38,94 @@ cdef struct Pool:
     double* blame
 
 
-cdef inline bint load_logs(
-    const Pool* pool, const double* table, Py_ssize_t step, Py_ssize_t m,
-    double* logs, double* total,
+cdef inline void add_state(
+    const real* column, Py_ssize_t step, Py_ssize_t m,
+    reals beta, reals logs, reals sums, reals log_q,
 ) noexcept nogil:
-    """logs[state][item] = log of the rescaled table. False unless each row is a distribution."""
+    """Take in one source's probabilities of one state."""
+    cdef Py_ssize_t i
+    cdef real p, log_p
+    for i in range(m):
+        p = column[i * step]
+        log_p = log(p)
+        sums[i] += p if p >= 0 else NAN
+        logs[i] = log_p
+        log_q[i] += beta[i] * (log_p if beta[i] > 0 else 0)
+
+
+cdef inline void share_blame(
+    Py_ssize_t k, Py_ssize_t m, reals q, reals log_q, reals logs, reals divergence
+) noexcept nogil:
     cdef Py_ssize_t i, t
-    cdef long bad = 0
-    for i in range(m):
-        total[i] = 0
-    for t in range(pool.k):
+    for t in range(k):
         for i in range(m):
-            logs[t * m + i] = table[i * step + t]
-        for i in range(m):
-            total[i] += logs[t * m + i] if logs[t * m + i] >= 0 else NAN
-    for i in range(m):
-        bad += not fabs(total[i] - 1) <= pool.slack
-        total[i] = 1 / total[i]
-    for t in range(pool.k):
-        for i in range(m):
-            logs[t * m + i] = vlog(logs[t * m + i] * total[i])
-    return bad == 0
+            divergence[i] += q[i] * (log_q[i] - logs[i] if q[i] > 0 else 0)
+        q, log_q, logs = q + m, log_q + m, logs + m
 
 
-cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, double* scratch) noexcept nogil:
-    """Solve one tile of items. Returns 1 if the closed form does not apply to them all."""
+cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, real* scratch) noexcept nogil:
+    """Solve one tile of items, held state by state. Returns 1 if the closed form fails for one."""
     cdef Py_ssize_t n = pool.n, k = pool.k, m = min(pool.lanes, pool.size - first), i, j, t
-    cdef double* weight = scratch
-    cdef double* top = scratch + m
-    cdef double* total = scratch + 2 * m
-    cdef double* betas = scratch + 3 * m
-    cdef double* log_q = betas + n * m
-    cdef double* q = log_q + k * m
-    cdef double* logs
-    cdef double* beta
+    cdef (real*) weight = scratch, value = weight + m, top = value + m, total = top + m
+    cdef (real*) betas = total + m, scales = betas + n * m, log_q = scales + n * m
+    cdef real* q = log_q + k * m  # and after it each source's logs
+    cdef real* beta
+    cdef real* sums
     cdef const Source* source
     cdef long bad = 0
     for i in range(m):
-        weight[i], top[i] = pool.gamma * (1 - n), -INFINITY
-    for i in range(k * m):
-        log_q[i] = 0
+        weight[i], top[i], value[i], total[i] = pool.gamma * (1 - n), -INFINITY, 0, 0
+    for i in range((n + k) * m):
+        scales[i] = 0
     for j in range(n):
-        source, logs, beta = pool.sources + j, q + (j + 1) * k * m, betas + j * m
-        if not load_logs(pool, source.table + first * source.table_step, source.table_step, m,
-                         logs, total):
-            return 1
+        source, beta, sums = pool.sources + j, betas + j * m, scales + j * m
         for i in range(m):
             beta[i] = source.beta[(first + i) * source.beta_step]
-            weight[i] += beta[i]
         for t in range(k):
-            for i in range(m):
-                log_q[t * m + i] += beta[i] * (logs[t * m + i] if beta[i] > 0 else 0)
+            add_state(<const real*>source.table + first * source.table_step + t, source.table_step,
+                      m, beta, q + ((j + 1) * k + t) * m, sums, log_q + t * m)
+        for i in range(m):  # rescaling a row only adds a constant to the value and the blame
+            bad += not fabs(sums[i] - 1) <= pool.slack
+            sums[i] = log(sums[i])
+            weight[i] += beta[i]
+            value[i] += beta[i] * sums[i]
     for i in range(m):
         bad += not 0 < weight[i] < INFINITY
+        total[i] = 1 / weight[i]
     if bad:
         return 1
     for t in range(k):
         for i in range(m):
-            log_q[t * m + i] /= weight[i]
-            top[i] = log_q[t * m + i] if log_q[t * m + i] > top[i] else top[i]
+            log_q[t * m + i] *= total[i]
+            top[i] = fmax(top[i], log_q[t * m + i])
     for i in range(m):
         total[i] = 0
     for t in range(k):
         for i in range(m):
-            q[t * m + i] = vexp(log_q[t * m + i] - top[i])
+            q[t * m + i] = exp(log_q[t * m + i] - top[i])
             total[i] += q[t * m + i]
     for i in range(m):
-        top[i] += vlog(total[i])
+        top[i] += log(total[i])
         total[i] = 1 / total[i]
-        weight[i] *= -top[i]
-        pool.value[first + i] = weight[i] if weight[i] > 0 or pool.gamma > 0 else 0
+        value[i] -= weight[i] * top[i]
+        pool.value[first + i] = value[i] if value[i] > 0 or pool.gamma > 0 else 0
     for t in range(k):
         for i in range(m):
             q[t * m + i] *= total[i]
-            log_q[t * m + i] -= top[i]
+    for i in range(m if k > MIN_LANES else 0):  # along the longer side
+        for t in range(k):
+            pool.proba[(first + i) * k + t] = q[t * m + i]
+    for t in range(0 if k > MIN_LANES else k):
         for i in range(m):
             pool.proba[(first + i) * k + t] = q[t * m + i]
     for j in range(n):
-        logs, beta = q + (j + 1) * k * m, betas + j * m
+        beta, sums = betas + j * m, scales + j * m
+        share_blame(k, m, q, log_q, q + (j + 1) * k * m, sums)
         for i in range(m):
-            total[i] = 0
-        for t in range(k):
-            for i in range(t * m, (t + 1) * m):
-                total[i - t * m] += q[i] * (log_q[i] - logs[i] if q[i] > 0 else 0)
+            sums[i] = beta[i] * (fmax(sums[i] - top[i], 0) if beta[i] > 0 else 0)
+            sums[i] = sums[i] if top[i] > -INFINITY else NAN
         for i in range(m):
-            total[i] = beta[i] * total[i] if beta[i] > 0 and total[i] > 0 else 0
-            pool.blame[(first + i) * n + j] = total[i] if top[i] > -INFINITY else NAN
+            pool.blame[(first + i) * n + j] = sums[i]
     return 0
 
 
@@ -150,11 +154,11 @@ def pool_tables(
         pool.sources[j].beta_step = beta.ndim > 0
         pool.sources[j].table = doubles(table, pool.k * (pool.size if table.ndim > 1 else 1))
         pool.sources[j].beta = doubles(beta, pool.size if beta.ndim else 1)
-    pool.lanes = max(TILE_ENTRIES // ((pool.n + 2) * (pool.k + 1)) // MIN_LANES, 1) * MIN_LANES
+    pool.lanes = max(TILE_ENTRIES // ((pool.n + 2) * (pool.k + 2)) // MIN_LANES, 1) * MIN_LANES
     n_tiles = (pool.size + pool.lanes - 1) // pool.lanes
-    n_threads = min(n_threads, 1 + n_tiles // 16)
-    room = ((pool.n + 2) * (pool.k + 1) + 1) * pool.lanes
-    cdef double* scratch = <double*>arena.take(room * n_threads, sizeof(double))
+    n_threads = min(n_threads, 1 + pool.size * pool.k // THREAD_ENTRIES)
+    room = (pool.n + 2) * (pool.k + 2) * pool.lanes
+    cdef real* scratch = <real*>arena.take(room * n_threads, sizeof(real))
     cdef Py_ssize_t per_round = max(ROUND_TILES * TILE_ENTRIES // room, 1) * n_threads
     while start < n_tiles and not refused:
         stop = min(start + per_round, n_tiles)

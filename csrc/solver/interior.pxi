@@ -232,6 +232,16 @@ cdef real extrapolate(Interior* s, Problem* p) noexcept nogil:
     return 4 * variation(s, p) + overshoot
 
 
+cdef bint is_loose(Interior* s, Problem* p) noexcept nogil:
+    """Whether a force as weak as the entropy's moves some table's marginal."""
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        s.force[i] = s.g * jitter(i)
+    clear(s.dx, s.f.n)
+    solve_fronts(s.f, p, s.force, s.dx, s.dmass)
+    return largest(s.dmass, p.n) > SLIGHT
+
+
 cdef void write_conditionals(Interior* s, Problem* p) noexcept nogil:
     """Normalise `logs`, and put them in `cliques`."""
     cdef const Tree* tree = p.passes.tree
@@ -355,6 +365,8 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
     if ended and limit:
         bias = extrapolate(&s, p)
         if s.g * largest(p.alpha, p.n) > p.least_beta / 2:
+            bias = 1
+        elif has_unseen_entry(p) and is_loose(&s, p):
             bias = 1
     write_conditionals(&s, p)
     p.report.error = min(<double>(noise + bias), 1.0) if ended else 1

@@ -230,6 +230,19 @@ cdef real estimate_error(Problem* p, real last_change, real ratio, bint climbed)
     return change
 
 
+cdef bint yields(Ladder* s, Problem* p) noexcept nogil:
+    """Whether a force as weak as the entropy's moves some table's marginal."""
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        s.trial[i] = jitter(i)
+    covariance(&p.passes, s.trial, p.cliques, s.right)
+    conjugate_gradients(s, p, s.g / (p.least_beta * p.least_beta), PREDICTOR_RESIDUAL / 100)
+    for i in range(p.n):
+        s.trial[i] -= s.v[i] / s.g
+    covariance(&p.passes, s.trial, p.cliques, s.right)
+    return largest(s.right, p.n) > 10 * SLIGHT
+
+
 cdef void drop_vanishing(Problem* p, real ratio, real rarest) noexcept nogil:
     """Give probability 0 to the slight conditionals that fell like a power of g's `ratio`.
 
@@ -298,6 +311,9 @@ cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexc
             if compared:
                 change = estimate_error(p, change, s.g / compared, climbed)
                 if s.g == coldest or (s.g < warmest and settled(p)):
+                    if has_unseen_entry(p):
+                        report.error = 1 if yields(&s, p) else report.error
+                        dual_value(&s, p, p.lam, p.cliques)
                     drop_vanishing(p, s.g / compared, rarest)
                     return True
             elif s.g == coldest:

@@ -1,17 +1,9 @@
 # A local minimum of a part that is not convex.
 
-from libc.stdint cimport uint64_t
-
 cdef double STATIONARY = 1e-8  # the change in any mass at which a local search ends
 cdef double FLAT = 1e-5  # or the fall in the score, as a share of the tolerance
 cdef enum:
     MAX_ROUNDS = 20000  # of a local search
-
-
-cdef inline real jitter(uint64_t i) noexcept nogil:
-    """A fixed number in [-0.5, 0.5) that looks random."""
-    i = (i + 1) * 0x9E3779B97F4A7C15ULL
-    return ((i ^ i >> 31) * 0xBF58476D1CE4E5B9ULL >> 40) / 16777216.0 - 0.5
 
 
 cdef void search_locally(Engine* engine) noexcept nogil:

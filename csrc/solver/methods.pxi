@@ -2,7 +2,7 @@
 
 # Costs, in calibrations or nanoseconds, by which a method is chosen.
 cdef double PATIENCE_ABOVE_ZERO = 3  # interior-point steps' worth of descent; at γ = 0, one
-cdef double MIN_DESCENT = 20, MAX_DESCENT = 700
+cdef double MIN_DESCENT = 10, MAX_DESCENT = 700
 cdef double STEP_PASSES = 600  # a dearer interior-point step loses to the ladder
 cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greater accuracy
 cdef double LAST_RESORT_STEP = 5e9  # and this much where the ladder fails

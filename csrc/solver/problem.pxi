@@ -7,6 +7,7 @@
 #     -γ log Σ_w exp(-Σ (linear + λ)/γ),      or at γ = 0,      min_w Σ (linear + λ).
 
 from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
 
 from job cimport Job, Report
 from pdgfast._core.reduction cimport Part, Plan, Term
@@ -14,6 +15,7 @@ from real cimport exp, expm1, fabs, fmax, fmin, hot, hot_real, log, log1p, reals
 
 cdef double HARD = 1e100  # stands for β = ∞: any finite β gives a valid bound
 cdef double NEGLIGIBLE = 1e-270  # a row with less mass has entries that underflow
+cdef double UNSEEN = 500  # roundings: the least mass whose pull shows at the limit's temperature
 cdef double RAREST = 1e-100  # the least mass that the limit tells from 0, to stay within range
 
 
@@ -258,3 +260,20 @@ cdef real rarest_mass(Problem* p) noexcept nogil:
     for i in range(p.n):
         least = fmin(least, p.mass[i] if p.mask[i] == 0 else 1)
     return fmax(least, RAREST)
+
+
+cdef inline real jitter(uint64_t i) noexcept nogil:
+    """A fixed number in [-0.5, 0.5) that looks random."""
+    i = (i + 1) * 0x9E3779B97F4A7C15ULL
+    return ((i ^ i >> 31) * 0xBF58476D1CE4E5B9ULL >> 40) / 16777216.0 - 0.5
+
+
+cdef bint has_unseen_entry(const Problem* p) noexcept nogil:
+    """Whether a row that has mass has a probability too small for the limit to show its pull."""
+    cdef real unseen = log(UNSEEN * EPSILON)
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        if p.log_p[i] < unseen and 0 < p.beta[i] < HARD and p.row_mass[i] > 1e-6:
+            if p.mass[i] < UNSEEN * EPSILON:
+                return True
+    return False
