@@ -72,6 +72,7 @@ cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, real* scratch) noexce
     cdef real* beta
     cdef real* sums
     cdef const Source* source
+    cdef real divergence, slack = pool.slack, least = -INFINITY if pool.gamma > 0 else 0
     cdef long bad = 0
     for i in range(m):
         weight[i], top[i], value[i], total[i] = pool.gamma * (1 - n), -INFINITY, 0, 0
@@ -84,13 +85,15 @@ cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, real* scratch) noexce
         for t in range(k):
             add_state(<const real*>source.table + first * source.table_step + t, source.table_step,
                       m, beta, q + ((j + 1) * k + t) * m, sums, log_q + t * m)
-        for i in range(m):  # rescaling a row only adds a constant to the value and the blame
-            bad += not fabs(sums[i] - 1) <= pool.slack
+        for i in range(m):
+            bad += not fabs(sums[i] - 1) <= slack
+        for i in range(m):
             sums[i] = log(sums[i])
+        for i in range(m):  # rescaling a row only adds a constant to the value and the blame
             weight[i] += beta[i]
             value[i] += beta[i] * sums[i]
     for i in range(m):
-        bad += not 0 < weight[i] < INFINITY
+        bad += (weight[i] <= 0) | (weight[i] == INFINITY)
         total[i] = 1 / weight[i]
     if bad:
         return 1
@@ -107,8 +110,8 @@ cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, real* scratch) noexce
     for i in range(m):
         top[i] += log(total[i])
         total[i] = 1 / total[i]
-        value[i] -= weight[i] * top[i]
-        pool.value[first + i] = value[i] if value[i] > 0 or pool.gamma > 0 else 0
+    for i in range(m):
+        pool.value[first + i] = fmax(value[i] - weight[i] * top[i], least)
     for t in range(k):
         for i in range(m):
             q[t * m + i] *= total[i]
@@ -122,8 +125,8 @@ cdef hot_int pool_tile(const Pool* pool, Py_ssize_t first, real* scratch) noexce
         beta, sums = betas + j * m, scales + j * m
         share_blame(k, m, q, log_q, q + (j + 1) * k * m, sums)
         for i in range(m):
-            sums[i] = beta[i] * (fmax(sums[i] - top[i], 0) if beta[i] > 0 else 0)
-            sums[i] = sums[i] if top[i] > -INFINITY else NAN
+            divergence = fmax(sums[i] - top[i], 0) if beta[i] > 0 else 0
+            sums[i] = beta[i] * divergence + 0 * top[i]  # NaN where no state is possible
         for i in range(m):
             pool.blame[(first + i) * n + j] = sums[i]
     return 0
