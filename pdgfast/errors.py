@@ -60,3 +60,9 @@ def require(module: str, extra: str | None = None) -> Any:
     except ImportError as error:
         remedy = f'the "{extra}" extra of pdgfast' if extra else "it"
         raise MissingExtraError(f"this needs {module} ({error}): install {remedy}") from error
+
+
+def check_type(value: object, kind: type, what: str) -> None:
+    """Refuse an argument of another class, such as a model in place of its solution."""
+    if not isinstance(value, kind):
+        raise InputError(f"{what} must be of type {kind.__name__}, not {type(value).__name__}")

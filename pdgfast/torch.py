@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdgfast.arrays import Floats
-from pdgfast.errors import ConvergenceError, InputError, NonConvexError, require
+from pdgfast.errors import ConvergenceError, NonConvexError, check_type, require
 from pdgfast.learn.gradient import Gradient, gradient, gradient_batch
 from pdgfast.model import Edge, Model
 from pdgfast.solve.rows import Rows, by_edge, checked_rows
@@ -41,8 +41,7 @@ def inconsistency(
     and is otherwise a scalar. It is computed in float64 on the CPU, and has the tensors' type and
     device. An infeasible item is inf, with a NaN gradient unless the loss leaves it out.
     """
-    if not isinstance(model, Model):
-        raise InputError(f"the first argument must be a PDG, not {type(model).__name__}")
+    check_type(model, Model, "the first argument")
     settings = checked_settings(model.resolve_gamma(gamma), tol, local=local, n_threads=n_threads)
     if isinstance(observations, torch.Tensor):
         observations = observations.numpy(force=True)

@@ -122,3 +122,9 @@ def test_either_import_order(order):
         timeout=120,
     )
     assert result.returncode == 0, result.stderr
+
+
+def test_a_tensor_that_needs_a_gradient_is_refused_where_it_would_get_none():
+    table = torch.full((2,), 0.5, requires_grad=True)
+    with pytest.raises(pf.InputError, match="detach"):
+        pf.fuse([table, table])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pdgfast.cluster.tasks import result, sharing
-from pdgfast.errors import InputError, PDGError
+from pdgfast.errors import InputError, PDGError, check_type
 from pdgfast.model import Names
 from pdgfast.model.names import chosen
 from pdgfast.pdg import PDG
@@ -88,8 +88,7 @@ def sweep(
     several = [models] if isinstance(models, PDG) else list(models)
     values: list[Any] = [gammas] if gammas is None or isinstance(gammas, Real) else list(gammas)  # type: ignore[arg-type]
     for model in several:
-        if not isinstance(model, PDG):
-            raise InputError(f"a sweep is over models, not {type(model).__name__}")
+        check_type(model, PDG, "each model of a sweep")
     points = [(i, model.resolve_gamma(g)) for i, model in enumerate(several) for g in values]
     # One model goes to every worker. Of many, each goes only where it is solved.
     common = several[0] if len(several) == 1 else None

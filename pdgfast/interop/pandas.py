@@ -21,8 +21,10 @@ def to_pandas(
     rows, columns = chosen(given, variables), chosen(target, variables)
     values = float_copy(table, "the table")
     shape = tuple(len(variables[name]) for name in rows + columns)
-    if not columns or values.shape != shape:
-        raise InputError(f"expected a target and a table of shape {shape}, not {values.shape}")
+    if not columns:
+        raise InputError("a labelled table needs at least one target variable")
+    if values.shape != shape:
+        raise InputError(f"expected a table of shape {shape}, not {values.shape}")
 
     def index(names: tuple[str, ...]) -> Any:
         if len(names) == 1:

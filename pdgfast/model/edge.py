@@ -86,7 +86,7 @@ def float_copy(values: Any, where: str) -> Floats:
         if hasattr(values, "filled"):  # a masked entry is not known
             copy[np.ma.getmaskarray(values)] = np.nan
         return copy
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(
             f"{where}: expected rows of real numbers, equally long ({error})"
         ) from None
@@ -120,7 +120,7 @@ def checked_table(
         if row < 0:
             return array
         fault = _row_fault(array.reshape(-1, width)[row], row, variables, given, batch)
-    if given and not batch and _passes_transposed(float_copy(table, where), shape, len(given)):
+    if given and _passes_transposed(float_copy(table, where), shape, len(given), batch):
         fault += "; it would pass if transposed, as the given variables come first"
     raise InputError(f"{where}: {fault}")
 
@@ -143,13 +143,15 @@ def _row_fault(
         return f"{place} sums to {values.sum():g}, but must sum to 1"
 
 
-def _passes_transposed(array: Floats, shape: tuple[int, ...], n_given: int) -> bool:
-    """Whether `array` is a right table with the target axes first, or with all axes reversed."""
-    if array.ndim != len(shape):
+def _passes_transposed(array: Floats, shape: tuple[int, ...], n_given: int, batch: bool) -> bool:
+    """Whether each table is right with the target axes first, or with all axes reversed."""
+    tables = array if batch else array[None]
+    if tables.ndim != 1 + len(shape):
         return False
-    targets_last = np.roll(np.arange(array.ndim), n_given)
+    axes = np.arange(1, tables.ndim)
+    orders = np.roll(axes, n_given), axes[::-1]
     return any(
-        moved.shape == shape
+        moved.shape[1:] == shape
         and rescale_rows(moved.copy(), math.prod(shape[n_given:]), ROW_SLACK) < 0
-        for moved in (array.transpose(targets_last), array.T)
+        for moved in (tables.transpose(0, *order) for order in orders)
     )

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pdgfast.display import printable, probability, signature
-from pdgfast.errors import InfeasibleError, InputError, require
+from pdgfast.errors import InfeasibleError, InputError, check_type, require
 from pdgfast.model import Edge, Names
 from pdgfast.model.names import chosen, listing
 from pdgfast.plot.dot import colour
 from pdgfast.plot.findings import column_label, compare, row_label
-
-if TYPE_CHECKING:
-    from pdgfast.solution import Solution
+from pdgfast.solution import Solution
 
 N_EDGES = 20  # bars in a blame chart, by default
 N_TABLES = 4
@@ -32,6 +30,7 @@ def _subplots(*grid: int, size: tuple[float, float], **options: Any) -> Any:
 
 
 def _check_feasible(solution: Solution) -> None:
+    check_type(solution, Solution, "what is plotted")
     if solution.status == "infeasible":
         raise InfeasibleError(f"the edges {listing(solution.conflict)} rule out every world")
 

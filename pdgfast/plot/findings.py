@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pdgfast.arrays import Floats
-from pdgfast.errors import TooLargeError
+from pdgfast.errors import TooLargeError, check_type
 from pdgfast.model import Edge, Variables
-
-if TYPE_CHECKING:
-    from pdgfast.solution import Solution
+from pdgfast.solution import Solution
 
 NEGLIGIBLE = 1e-9  # nats of blame that rounding and the tolerance can leave
 
@@ -77,6 +75,7 @@ class Findings:
     """A solution's derived fields, each read once."""
 
     def __init__(self, solution: Solution) -> None:
+        check_type(solution, Solution, "what is plotted")
         self.solution, self.model, self.blame = solution, solution.model, solution.blame
         self.culprits = {name: nats for name, nats in self.blame.items() if nats > NEGLIGIBLE}
         top = max(self.culprits.values(), default=1)

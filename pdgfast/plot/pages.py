@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from pdgfast.display import counted
+from pdgfast.errors import check_type
 from pdgfast.io.files import FilePath, write_bytes
 from pdgfast.model import Model
 from pdgfast.plot import sections
@@ -44,6 +45,7 @@ def report_html(
     solution: Solution, *, title: str = TITLE, leave_one_out: Mapping[str, float] | None = None
 ) -> str:
     """The text of the page that `report` writes."""
+    check_type(leave_one_out or {}, Mapping, "leave_one_out")
     found = Findings(solution)
     opening = tag("h1", title), sections.verdict(found), sections.figures(found)
     body = _infeasible if solution.status == "infeasible" else _resolved
@@ -54,6 +56,7 @@ def report_html(
 
 def model_html(model: Model) -> str:
     """A model for a notebook: its graph, and its first edges."""
+    check_type(model, Model, "what is plotted")
     sizes = f"{counted(len(model.variables), 'variable')}, {counted(len(model.edges), 'edge')}"
     edges = list(model.edges)
     return _fragment(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pdgfast._core import solver
 from pdgfast._core.reduction import Reduction, edge_kinds
 from pdgfast.arrays import Floats, frozen
-from pdgfast.errors import ConvergenceError, InputError, NonConvexError
+from pdgfast.errors import ConvergenceError, NonConvexError, check_type
 from pdgfast.model import Edge, Model
 from pdgfast.model.names import listing
 from pdgfast.model.packed import Packed, Scopes
@@ -105,8 +105,7 @@ def attempt(
     reduction = reduced(packed, True)
     core, warm = reduction.core_scopes(), None
     if warm_start is not None:
-        if not isinstance(warm_start, Solution):
-            raise InputError(f"warm_start must be a solution, not {type(warm_start).__name__}")
+        check_type(warm_start, Solution, "warm_start")
         warm = carried_over(warm_start.state, warm_start.variables, model.variables, *core)
     outcome = run(model, reduction, settings, True, warm, progress)
     network: Network | tuple[str, ...]

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from pdgfast import __version__
@@ -96,8 +97,9 @@ class Folder:
     """The plan of a job's parts. Making it writes the manifest, or checks the one that is there."""
 
     def __init__(self, job: Job, paths: Sequence[str], path: str, part_rows: int | None) -> None:
-        if part_rows is not None and (type(part_rows) is not int or part_rows < 1):
+        if part_rows is not None and (not isinstance(part_rows, Integral) or part_rows < 1):
             raise InputError(f"the rows in a part must be a positive integer, not {part_rows!r}")
+        part_rows = None if part_rows is None else int(part_rows)
         self.path, self.inputs = os.path.abspath(path), [Input.of(name) for name in paths]
         self.parts: list[Part] = []
         self._rows: dict[int, int] = {}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pdgfast.errors import InputError, TooLargeError
+from pdgfast.errors import InputError, TooLargeError, check_type
 from pdgfast.model.names import chosen, free_name
 from pdgfast.model.records import MISSING, UNKNOWN, Codebook, decode
 from pdgfast.pdg import PDG
@@ -65,6 +65,8 @@ class Job:
     def __init__(
         self, model: PDG, options: Options, paths: Sequence[str], n_threads: int | None
     ) -> None:
+        check_type(model, PDG, "the model")
+        check_type(options, Options, "options")
         self.model = model
         self.options = options = replace(
             options,

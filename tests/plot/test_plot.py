@@ -195,3 +195,9 @@ def test_display():
     assert shown == ["0", "1e-07", "0.250", ">0.999", "1", "–"]
     assert printable("a\n\ud800") == "a\\n\\ud800"
     assert printable("abcdefghij", 6) == "abc…ij"
+
+
+@pytest.mark.parametrize("name", ["blame", "tables", "bounds", "report_html", "solution_html"])
+def test_a_model_in_place_of_its_solution_is_refused(name):
+    with pytest.raises(pf.InputError, match="Solution, not PDG"):
+        getattr(pf.plot, name)(pf.PDG({"A": 2}))

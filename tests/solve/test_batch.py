@@ -277,3 +277,10 @@ def test_fuse_matches_labelled_classes_by_label():
     np.testing.assert_allclose(fused.inconsistency, 0, atol=1e-12)
     with pytest.raises(pf.InputError, match=r"source 1.*'fox'"):
         pf.fuse([frame, frame.rename(columns={"dog": "fox"})])
+
+
+def test_transposed_tables_are_told_so():
+    model = pf.PDG({"A": 2, "B": 3})
+    model.add_edge("B", np.full((2, 3), 1 / 3), "A")
+    with pytest.raises(pf.InputError, match=r"need \(4, 2, 3\).*transposed"):
+        model.solve_batch({"B": np.full((4, 3, 2), 1 / 3)})
