@@ -12,18 +12,16 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 
 from real cimport exp, fmax, hot, log
-from pdgfast._core.tree cimport Node, Tree
+from pdgfast._core.tree cimport LARGE, Node, Tree
 
 include "vectors.pxi"
 include "links.pxi"
 include "monitor.pxi"
 
-cdef enum:
-    PARALLEL_ENTRIES = 1 << 14  # a smaller clique is done before a second thread starts
-
 cdef double LATE_THREAD = 5e-4  # seconds lost in one region, which show that the cores are busy
 cdef double BACK_OFF = 20  # times that loss, for which the passes then keep to one thread
-cdef double serial_until = 0
+cdef double LONGEST_PAUSE = 2  # to which that time doubles while the cores stay busy
+cdef double serial_until = 0, pause = 0
 
 cdef enum Visit:
     SUM_UP, MAX_UP, MEAN_UP, MASS_DOWN, REACH_DOWN, SHIFT_DOWN
@@ -38,6 +36,7 @@ cdef struct Passes:
     real* mass  # per separator entry: its marginal
     real* shift  # per separator entry: its covariance
     real* scratch  # per thread: a block and two of its rows
+    real* partials  # sums by chunk
     # The arguments of the pass under way.
     real* tables
     real* cliques
@@ -48,9 +47,22 @@ cdef int init_passes(
 ) except -1:
     """Allocate the scratch. The caller provides the buffers that its passes use."""
     p.tree, p.monitor = tree, monitor
-    p.n_threads = n_threads if tree.clique_entries >= PARALLEL_ENTRIES else 1
+    p.n_threads = n_threads if tree.clique_entries >= LARGE else 1
     p.scratch = new_reals(arena, 3 * padded(tree.block_size) * p.n_threads)
+    p.partials = new_reals(arena, tree.partial_entries)
     return 0
+
+
+cdef inline int chunk_at(const Node* node, int rank, int team) noexcept nogil:
+    """A thread's first chunk."""
+    return node.n_chunks * rank // team
+
+
+cdef inline int block_at(const Node* node, int chunk) noexcept nogil:
+    """A chunk's first block."""
+    if chunk == node.n_chunks:
+        return node.n_blocks
+    return <Py_ssize_t>node.n_blocks * chunk // node.n_chunks
 
 
 cdef inline void add_links(const Passes* p, const Node* node, int b, real* block) noexcept nogil:
@@ -134,7 +146,8 @@ cdef hot visit_upward(
     cdef real* cliques
     cdef int b, first = 0, last = node.n_blocks
     if team > 1:
-        first, last = <Py_ssize_t>last * rank // team, <Py_ssize_t>last * (rank + 1) // team
+        first = block_at(node, chunk_at(node, rank, team))
+        last = block_at(node, chunk_at(node, rank + 1, team))
     for b in range(first, last):
         at, separator_at = node.at + b * node.span, node.separator_at + b * node.span
         cliques = NULL if p.cliques == NULL else p.cliques + at
@@ -170,31 +183,75 @@ cdef inline void weigh(
                 block[e * span + s] = above[s] > 0 and cliques[e * width + s] > -INFINITY
 
 
+cdef inline real* sums_of(const Passes* p, const Node* node, int j, Visit visit) noexcept nogil:
+    """The table into which a downward pass sums for link j."""
+    cdef real* separators = p.shift if visit == SHIFT_DOWN else p.mass
+    return (p.tables if j < node.n_tables else separators) + node.links[j].at
+
+
+cdef inline real* partial_sums(const Passes* p, const Link* link, int chunk) noexcept nogil:
+    return p.partials + link.partial_at + chunk * <Py_ssize_t>(link.size + 8)
+
+
+cdef void clear_children(
+    const Passes* p, const Node* node, Visit visit, int rank, int team
+) noexcept nogil:
+    cdef Py_ssize_t size
+    cdef int j
+    for j in range(node.n_tables, node.n_links):
+        size = node.links[j].size
+        clear(sums_of(p, node, j, visit) + size * rank // team,
+              size * (rank + 1) // team - size * rank // team)
+
+
+cdef inline bint owns(const Link* link, int b, int j, int rank, int team) noexcept nogil:
+    """Whether a thread has all the blocks that add to the same entries of link j as block b."""
+    cdef Py_ssize_t owner = (2 * <Py_ssize_t>link.group[b] + 1) * team // (2 * link.n_groups)
+    return (owner + j * (link.n_groups < team)) % team == rank
+
+
 cdef hot visit_downward(
     const Passes* p, const Node* node, Visit visit, int rank, int team
 ) noexcept nogil:
-    """One thread takes all blocks that add to an entry, so sums keep their order."""
+    """Sums keep their order: a link has sums by chunk, or else one thread for each entry."""
     cdef real* block = p.scratch + 3 * padded(p.tree.block_size) * rank
-    cdef real* separators = p.shift if visit == SHIFT_DOWN else p.mass
+    cdef real* above = (p.shift if visit == SHIFT_DOWN else p.mass) + node.separator_at
+    cdef real* sums
     cdef const Link* link
-    cdef Py_ssize_t at, owner
-    cdef bint ready
-    cdef int b, j
-    for b in range(node.n_blocks):
-        at, ready = node.at + b * node.span, False
-        for j in range(node.n_links):
-            link = node.links + j
-            if team > 1:
-                owner = <Py_ssize_t>link.group[b] * team // link.n_groups
-                if (owner + (j if link.n_groups % team else 0)) % team != rank:
+    cdef Py_ssize_t at
+    cdef bint ready, mine
+    cdef int chunk, first = 0, last, b, j
+    for chunk in range(node.n_chunks):
+        last = block_at(node, chunk + 1)
+        mine = team == 1 or chunk_at(node, rank, team) <= chunk < chunk_at(node, rank + 1, team)
+        for b in range(first, last):
+            at, ready = node.at + b * node.span, False
+            for j in range(node.n_links):
+                link = node.links + j
+                if link.partial_at >= 0 and mine:
+                    sums = partial_sums(p, link, chunk)
+                    clear(sums, link.size * (b == first))
+                elif link.partial_at < 0 and (team == 1 or owns(link, b, j, rank, team)):
+                    sums = sums_of(p, node, j, visit)
+                else:
                     continue
-            if not ready:
-                weigh(node, visit, p.conditional + at,
-                      separators + node.separator_at + b * node.span,
-                      p.conditional if visit == MASS_DOWN else p.cliques + at, block)
-                ready = True
-            collect(link, block,
-                    (p.tables if j < node.n_tables else separators) + link.at + link.outer[b])
+                if not ready:
+                    weigh(node, visit, p.conditional + at, above + b * node.span,
+                          p.conditional if visit == MASS_DOWN else p.cliques + at, block)
+                    ready = True
+                collect(link, block, sums + link.outer[b])
+        first = last
+
+
+cdef void add_partials(const Passes* p, const Node* node, Visit visit) noexcept nogil:
+    cdef real* sums
+    cdef const real* partial
+    cdef int j, chunk, i
+    for j in range(node.n_links):
+        for chunk in range(node.n_chunks * (node.links[j].partial_at >= 0)):
+            sums, partial = sums_of(p, node, j, visit), partial_sums(p, node.links + j, chunk)
+            for i in range(node.links[j].size):
+                sums[i] += partial[i]
 
 
 ctypedef void (*Visitor)(const Passes*, const Node*, Visit, int, int) noexcept nogil
@@ -202,7 +259,7 @@ ctypedef void (*Visitor)(const Passes*, const Node*, Visit, int, int) noexcept n
 
 cdef void visit_large(Visitor visitor, Passes* p, const Node* node, Visit visit) noexcept nogil:
     """Share a node among the threads, unless waiting for them has lately cost more than it gave."""
-    global serial_until
+    global serial_until, pause
     cdef double start, own = 0, lost
     cdef double* own_time = &own
     cdef int rank
@@ -219,7 +276,10 @@ cdef void visit_large(Visitor visitor, Passes* p, const Node* node, Visit visit)
             own_time[0] = monotonic() - start
     lost = monotonic() - start - own * p.n_threads
     if lost > LATE_THREAD:
-        serial_until = start + BACK_OFF * min(lost, 0.05)
+        pause = min(max(2 * pause, BACK_OFF * lost), LONGEST_PAUSE)
+        serial_until = start + pause
+    else:
+        pause = max(pause - BACK_OFF * own, 0.0)
 
 
 cdef real upward(Passes* p, Visit visit, real* tables, real* cliques) noexcept nogil:
@@ -229,7 +289,7 @@ cdef real upward(Passes* p, Visit visit, real* tables, real* cliques) noexcept n
     p.tables, p.cliques = tables, cliques
     for n in range(p.tree.n_nodes):
         node = p.tree.nodes + n
-        if node.card * node.width >= PARALLEL_ENTRIES:
+        if node.card * node.width >= LARGE:
             visit_large(visit_upward, p, node, visit)
         else:
             visit_upward(p, node, visit, 0, 1)
@@ -244,14 +304,16 @@ cdef void downward(Passes* p, Visit visit, real* cliques, real* tables) noexcept
     cdef int n
     p.tables, p.cliques = tables, cliques
     clear(tables, p.tree.table_entries)
-    clear(separators, p.tree.separator_entries)
     for n in range(p.tree.n_nodes - 1, -1, -1):
         node = p.tree.nodes + n
         if node.parent < 0:
             separators[node.separator_at] = visit != SHIFT_DOWN
-        if node.card * node.width >= PARALLEL_ENTRIES:
+        if node.card * node.width >= LARGE:
+            visit_large(clear_children, p, node, visit)
             visit_large(visit_downward, p, node, visit)
+            add_partials(p, node, visit)
         else:
+            clear_children(p, node, visit, 0, 1)
             visit_downward(p, node, visit, 0, 1)
 
 

@@ -12,8 +12,9 @@ cnp.import_array()
 
 cdef enum:
     BLOCK = 1536  # entries: a block and the rows that go with it fit a 32 kB cache
-    MIN_SPAN = 8  # one vector
+    MIN_SPAN = 8  # one vector, and one cache line
     MIN_RUN = 16  # a shorter contiguous run is faster through indices than as a vector loop
+    CHUNKS_GROW = 1 << 20  # entries for each further dozen chunks
     MAX_AXES = 32  # of more than one state each, within MAX_CLIQUE
 
 
@@ -94,30 +95,45 @@ cdef int wire_link(
     return 0
 
 
-cdef void shape_node(Node* node, const int* cards, const int* step_of) noexcept:
+cdef void find_parent(Node* node, const int* cards, const int* step_of, int* rank) noexcept:
+    """Also ranks a large node's longest-lived variable before all others."""
+    cdef int i, last = node.members[0], size = cards[last]
+    node.parent = -1
+    for i in range(1, node.n_members):
+        size *= cards[node.members[i]]
+        if node.parent < 0 or step_of[node.members[i]] < node.parent:
+            node.parent = step_of[node.members[i]]
+        if step_of[node.members[i]] > step_of[last]:
+            last = node.members[i]
+    if size >= LARGE:
+        rank[last] = -step_of[last]
+
+
+cdef void shape_node(Node* node, const int* cards, const int* rank) noexcept:
     """Sort the separator, and choose the blocks."""
-    cdef int i, j, v
+    cdef int i, j, v, size
     cdef bint inner = True
     for i in range(2, node.n_members):
         v, j = node.members[i], i
-        while step_of[node.members[j - 1]] > step_of[v]:
+        while j > 1 and rank[node.members[j - 1]] > rank[v]:
             node.members[j] = node.members[j - 1]
             j -= 1
         node.members[j] = v
-    node.parent = step_of[node.members[1]] if node.n_members > 1 else -1
     node.card, node.width, node.span = cards[node.members[0]], 1, 1
     for i in range(node.n_members - 1, 0, -1):
         node.width *= cards[node.members[i]]
         inner = inner and (node.span < MIN_SPAN or node.card * node.width <= BLOCK)
         if inner:
             node.span = node.width
-    node.n_blocks = node.width // node.span
+    node.n_blocks, size = node.width // node.span, node.card * node.width
+    node.n_chunks = min(node.n_blocks, 12 * (1 + size // CHUNKS_GROW)) if size >= LARGE else 1
 
 
-cdef int wire_node(Node* node, Arena arena, const Tree* tree, const Scopes* scopes,
+cdef int wire_node(Node* node, Arena arena, Tree* tree, const Scopes* scopes,
                    int* in_block, int* in_small) except -1:
     cdef int i, stride = 1, n_axes
     cdef const int* axes
+    cdef Py_ssize_t partial_at = 0, room
     cdef Link* link
     for i in range(node.n_members - 1, 0, -1):
         in_block[node.members[i]] = stride if stride < node.span else 0
@@ -132,6 +148,11 @@ cdef int wire_node(Node* node, Arena arena, const Tree* tree, const Scopes* scop
             axes = tree.nodes[link.source].members + 1
             n_axes = tree.nodes[link.source].n_members - 1
         wire_link(link, arena, node, axes, n_axes, scopes.cards, in_block, in_small)
+        link.partial_at, room = -1, <Py_ssize_t>node.n_chunks * (link.size + MIN_SPAN)
+        if node.n_chunks > 1 and 4 * room < node.card * node.width:
+            link.partial_at = partial_at
+            partial_at += room
+    tree.partial_entries = max(tree.partial_entries, partial_at)
     return 0
 
 
@@ -145,6 +166,7 @@ cdef int build_tree(Tree* tree, Arena arena, const Scopes* scopes, const Order* 
     """Give each table to the first of its variables to be eliminated, and index every link."""
     cdef int n = scopes.n_variables, i, j
     cdef int* step_of = arena.ints(n, 0)
+    cdef int* rank = arena.ints(n, 0)
     cdef int* host = arena.ints(scopes.n_tables, n - 1)
     cdef int* n_links = arena.ints(n, 0)
     cdef int* in_block = arena.ints(n, 0)
@@ -152,14 +174,17 @@ cdef int build_tree(Tree* tree, Arena arena, const Scopes* scopes, const Order* 
     cdef Node* node
     if order.widest_entries > MAX_CLIQUE or (n == 0 and scopes.n_tables):
         raise ValueError("a tree needs a variable, and cliques of at most 2^30 entries")
-    tree[0] = Tree(n, 0, <Node*>arena.take(n, sizeof(Node)), 0, 0, 0, 0)
+    tree[0] = Tree(n, 0, <Node*>arena.take(n, sizeof(Node)), 0, 0, 0, 0, 0)
     for i in range(n):
-        step_of[order.cliques[order.starts[i]]] = i
+        step_of[order.cliques[order.starts[i]]] = rank[order.cliques[order.starts[i]]] = i
     for i in range(n):
         node = tree.nodes + i
         node.members = order.cliques + order.starts[i]
         node.n_members = order.starts[i + 1] - order.starts[i]
-        shape_node(node, scopes.cards, step_of)
+        find_parent(node, scopes.cards, step_of, rank)
+    for i in range(n):
+        node = tree.nodes + i
+        shape_node(node, scopes.cards, rank)
         node.at, node.separator_at = tree.clique_entries, tree.separator_entries
         tree.clique_entries += node.card * node.width
         tree.separator_entries += node.width

@@ -77,6 +77,7 @@ cdef int init_problem(
         most.table_entries = max(most.table_entries, tree.table_entries)
         most.clique_entries = max(most.clique_entries, tree.clique_entries)
         most.separator_entries = max(most.separator_entries, tree.separator_entries)
+        most.partial_entries = max(most.partial_entries, tree.partial_entries)
         n_terms = max(n_terms, plan.parts[parts[k]].scopes.n_tables)
     init_passes(&p.passes, arena, most, job.monitor, n_threads)
     p.passes.conditional = new_reals(arena, most.clique_entries)

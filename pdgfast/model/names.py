@@ -9,6 +9,8 @@ from numbers import Integral
 from typing import TypeAlias
 from unicodedata import normalize
 
+import numpy as np
+
 from pdgfast.errors import InputError, TooLargeError
 
 Names: TypeAlias = str | Iterable[str]
@@ -50,6 +52,8 @@ def checked_name(name: object, kind: str) -> str:
 
 def checked_states(variable: str, states: object) -> tuple[str, ...]:
     """The states of a new variable, from a count or from labels."""
+    if isinstance(states, np.ndarray):
+        states = states.tolist()
     if isinstance(states, (list, tuple)):
         labels: Sequence[object] = states
     elif isinstance(states, Integral) and not isinstance(states, bool):

@@ -43,6 +43,12 @@ def test_a_very_rare_state_is_not_excluded(rare):
     assert model.solve().marginal("R")[0] == pytest.approx(rare, rel=1e-2, abs=0)
 
 
+def test_a_state_made_rare_by_tiny_entries_is_not_excluded():
+    model = tiny(73, 1e-6)
+    truth = reference.marginal(model, exact(model).joint, "X0")
+    assert model.solve().marginal("X0") == pytest.approx(truth, rel=1e-2, abs=0)
+
+
 @pytest.mark.parametrize("seed", [32, 53])
 def test_entries_of_1e_30_in_a_consistent_model(seed):
     rng = np.random.default_rng(seed)
@@ -52,7 +58,7 @@ def test_entries_of_1e_30_in_a_consistent_model(seed):
     assert_solved(model.solve(), *exact(model))
 
 
-@pytest.mark.parametrize(("seed", "floor"), [(33, 1e-9), (28, 1e-12)])
+@pytest.mark.parametrize(("seed", "floor"), [(361, 1e-15), (33, 1e-9), (28, 1e-12)])
 def test_the_ladder_is_right_or_says_that_it_stopped(seed, floor):
     model = tiny(seed, floor)
     solution = model.solve(max_memory=model.plan().bytes, max_iter=10**5)
@@ -98,3 +104,29 @@ def test_a_certain_network_with_studies_keeps_its_tables(name, seed):
     solution = model.reweight(dict.fromkeys(families, math.inf)).solve()
     assert solution.status == "optimal"
     assert solution.residual < 1e-8
+
+
+@pytest.mark.parametrize("leak", [1e-6, 1e-12, 1e-20, 1e-28, 1e-40, 1e-100, 1e-300])
+def test_a_sticky_cycle_is_right_or_says_that_it_stopped(leak):
+    model, joint = pf.PDG({"X": 2, "Y": 2}), np.array([[0.9, leak], [leak, 0.1]])
+    for target, given in "XY", "YX":
+        model.add_edge(
+            target, reference.conditional(model, joint / joint.sum(), target, given), given
+        )
+    solution = model.solve(max_iter=10**6)
+    if leak >= 1e-12 or solution.status != "stopped":
+        assert solution.status == "optimal"
+        assert reference.total_variation(solution.joint(), joint) < JOINT
+
+
+def test_many_parts_share_the_tolerance():
+    """Each island is the same conflict, so the whole is known from one."""
+    one, n = case("floomp_cycle"), 1500
+    model = pf.PDG({f"{name}{i}": s for i in range(n) for name, s in one.variables.items()})
+    for i in range(n):
+        for edge in one.edges.values():
+            target, given = ([f"{v}{i}" for v in side] for side in (edge.target, edge.given))
+            model.add_edge(target, edge.table, given)
+    solution = model.solve()
+    assert solution.inconsistency == pytest.approx(n * 1.165523007, rel=2e-6)
+    assert solution.distribution_error < 1e-5
