@@ -56,8 +56,8 @@ cdef inline void add_state(
 cdef inline void share_blame(
     Py_ssize_t k, Py_ssize_t m, reals q, reals log_q, reals logs, reals divergence
 ) noexcept nogil:
-    cdef Py_ssize_t i, t
-    for t in range(k):
+    cdef Py_ssize_t i, _
+    for _ in range(k):
         for i in range(m):
             divergence[i] += q[i] * (log_q[i] - logs[i] if q[i] > 0 else 0)
         q, log_q, logs = q + m, log_q + m, logs + m
