@@ -7,6 +7,8 @@ cdef double STEP_PASSES = 600  # a dearer interior-point step loses to the ladde
 cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greater accuracy
 cdef double LAST_RESORT_STEP = 5e9  # and this much where the ladder fails
 cdef double LADDER_STEPS = 20  # or has taken as long as so many of them
+cdef double SECOND_OPINION_STEP = 3e8  # but only this much where the ladder ran out of precision
+cdef double HOPELESS_ERROR = 5e-3  # which another temperature cannot bring within the allowance
 cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
 
 
@@ -64,7 +66,8 @@ cdef bint try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
     cdef bint biased = p.report.biased or not certified(p)
     cdef real in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
     keep_if_better(p, best)
-    if ended and p.gamma == 0 and not over(p):  # another balance between bias and noise
+    if ended and p.gamma == 0 and not over(p) and (in_play < 0.03 or best.error < HOPELESS_ERROR):
+        # Another balance between bias and noise.
         run_interior(p, &engine.fronts, gap, fmax(fmin(in_play, 0.03), 1e-5) if biased else 30)
         keep_if_better(p, best)
     return ended
@@ -111,7 +114,8 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
         return  # what may still be lacking is precision
     if not over(p):
         budget = LADDER_STEPS * f.cost / p.pass_cost if fits and not suits else INFINITY
-        run_ladder(p, p.scale if cold else gap, not cold, report.iterations + budget)
+        if run_ladder(p, p.scale if cold else gap, not cold, report.iterations + budget):
+            fits = fits and f.cost < SECOND_OPINION_STEP
         keep_if_better(p, &best)
     if fits and not suits and not over(p):
         try_interior(engine, &best, gap)

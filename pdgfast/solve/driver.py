@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 LOCAL_HINT = ", or pass local=True for a local minimum"
 
+LIMIT_ADVICE = (
+    ". Tiny table entries or widely spread weights can make the limit turn on conflicts too small "
+    "to compute; a small gamma, such as 1e-4, does not depend on them"
+)
+
 
 def reduced(packed: Packed, structure: bool) -> Reduction:
     """Without `structure`, the plan serves only for the value at γ = 0."""
@@ -131,7 +136,8 @@ def find_solution(
     """Like `attempt`, but falling short is an error unless the caller set a limit."""
     solution, outcome, reduction = attempt(model, settings, warm_start, progress)
     if solution.status == "stopped" and not settings.limited:
-        raise ConvergenceError(_shortfall(outcome, True), solution)
+        advice = LIMIT_ADVICE if settings.gamma == 0 else ""
+        raise ConvergenceError(_shortfall(outcome, True) + advice, solution)
     return solution, outcome, reduction
 
 
