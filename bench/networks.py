@@ -7,13 +7,13 @@ process of its own, so that its peak memory can be read.
 from __future__ import annotations
 
 import argparse
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from time import perf_counter
 
 import pdgfast as pf
 from bench import workloads
+from bench.memory import megabytes
 from pdgfast.solve.driver import reduced, run
 from pdgfast.solve.settings import checked_settings
 
@@ -25,18 +25,18 @@ def measure(network: str, family: str, gamma: float, seed: int, seconds: float) 
     model = getattr(workloads, family)(seed, network)
     entries = model.plan().entries
     limit = None if family == "union" and entries < ATTEMPTED else seconds
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, perf_counter()
+    before, start = megabytes("VmRSS"), perf_counter()
     settings = checked_settings(gamma, time_limit=limit, n_threads=1)
     try:
         outcome = run(model, reduced(model.packed(), gamma > 0), settings, False)
     except pf.TooLargeError:
         return "refused"
     seconds = perf_counter() - start
-    megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
+    peak = megabytes("VmHWM") - before
     text = f"{seconds:.2g} s" if seconds >= 0.1 else f"{seconds * 1e3:.2g} ms"
     if outcome["status"] != "optimal":
         text = f"gap {outcome['upper'] - outcome['lower']:.0e} after {seconds:.0f} s"
-    return text + (f", {megabytes:,.0f} MB" if megabytes >= 5 else "")
+    return text + (f", {peak:,.0f} MB" if peak >= 5 else "")
 
 
 def main() -> None:

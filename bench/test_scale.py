@@ -1,5 +1,6 @@
 """How a solve scales: with the number of variables, with threads, and down to a tiny model."""
 
+import os
 import subprocess
 import sys
 from time import perf_counter
@@ -9,18 +10,19 @@ import pytest
 
 import pdgfast as pf
 from bench import workloads
+from bench.memory import megabytes
 
 # Runs in a process of its own, and prints the seconds and the growth of the peak memory in MB.
 MEASURE = """
-import resource, sys, time
+import sys, time
 from bench import test_scale
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+from bench.memory import megabytes
 make = getattr(test_scale, sys.argv[1])
 make(0, 10).solve()
-before, start = peak(), time.perf_counter()
+before, start = megabytes("VmRSS"), time.perf_counter()
 model = make(*map(int, sys.argv[2:4]))
 getattr(model, sys.argv[4])(0, n_threads=1)
-print(time.perf_counter() - start, peak() - before)
+print(time.perf_counter() - start, megabytes("VmHWM") - before)
 """
 
 
@@ -47,12 +49,12 @@ def test_many_variables(benchmark, seed, make, job, n):
     command = [sys.executable, "-c", MEASURE, make, str(seed), str(n), job]
     runs = []
     benchmark.pedantic(lambda: runs.append(subprocess.check_output(command).split()), rounds=3)
-    seconds, megabytes = np.median(np.array(runs, dtype=float), axis=0)
+    seconds, peak = np.median(np.array(runs, dtype=float), axis=0)
     benchmark.extra_info.update(
         case=f"{make}, {job}",
         who="pdgfast" if n == 1000 else "10,000 variables",
         seconds=seconds,
-        note=f"{megabytes:.0f} MB",
+        note=f"{peak:.0f} MB",
     )
 
 
@@ -81,22 +83,19 @@ def test_tiny_model(benchmark):
     assert benchmark(build_and_solve).status == "optimal"
 
 
-def test_import(benchmark):
+def test_import(benchmark, tmp_path):
+    """With compiled bytecode, as in an installed package."""
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path)}
     benchmark.group = "Fixed costs"
     code = "import numpy; from time import time; t = time(); import pdgfast; print(time() - t)"
+    command = [sys.executable, "-c", code]
     runs = []
     benchmark.pedantic(
-        lambda: runs.append(float(subprocess.check_output([sys.executable, "-c", code]))), rounds=9
+        lambda: runs.append(float(subprocess.check_output(command, env=env))), rounds=9
     )
     benchmark.extra_info.update(case="import pdgfast, after NumPy", seconds=np.median(runs))
 
 
-def resident_megabytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * 4096 / 1e6
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_million_solves(benchmark, seed):
     benchmark.group = "Fixed costs"
     model = chain(seed, 3)
@@ -106,10 +105,10 @@ def test_a_million_solves(benchmark, seed):
             model.solve()
 
     solve(10_000)
-    before, start = resident_megabytes(), perf_counter()
+    before, start = megabytes("VmRSS"), perf_counter()
     benchmark.pedantic(solve, (1_000_000,))
     benchmark.extra_info.update(
         case="a million solves",
         seconds=perf_counter() - start,
-        note=f"memory grew by {resident_megabytes() - before:.1f} MB",
+        note=f"memory grew by {megabytes('VmRSS') - before:.1f} MB",
     )

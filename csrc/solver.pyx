@@ -17,6 +17,7 @@ include "solver/batch.pxi"
 cnp.import_array()
 
 STATUSES = ("optimal", "local", "stopped", "nonconvex", "infeasible")
+MAX_RESIDUAL = <double>FEASIBLE
 
 
 cdef inline double* output(dict outputs, str name, Py_ssize_t size) except NULL:

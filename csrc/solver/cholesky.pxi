@@ -14,6 +14,10 @@ cdef extern from "real.h" nogil:
         int vectors,
     )
 
+cdef enum:
+    BAND = 32  # rows that are updated together, so that each strip of U is fetched once for all
+    DEPTH = 96  # rows of U in a strip, to fit the first-level cache
+
 
 cdef inline void add_multiple(reals y, real a, reals x, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t j
@@ -21,27 +25,45 @@ cdef inline void add_multiple(reals y, real a, reals x, Py_ssize_t n) noexcept n
         y[j] += a * x[j]
 
 
+cdef inline void update_rows(
+    real* matrix, Py_ssize_t ld, Py_ssize_t top, Py_ssize_t bottom,
+    Py_ssize_t start, Py_ssize_t stop,
+) noexcept nogil:
+    """Take from rows top to bottom what rows start to stop of U account for, strip by strip."""
+    cdef const real* factor = matrix + start * ld
+    cdef Py_ssize_t j = top // LANES * LANES, i
+    while j < ld and start < stop:
+        i = top
+        while i < bottom:
+            if j + 2 * LANES <= ld:
+                subtract_products(matrix + i * ld + j, factor + i, factor + j, ld, stop - start, 2)
+            else:
+                subtract_products(matrix + i * ld + j, factor + i, factor + j, ld, stop - start, 1)
+            i += TILE
+        j += 2 * LANES
+
+
 cdef inline void factorise(real* matrix, Py_ssize_t ld, Py_ssize_t n, Py_ssize_t m) noexcept nogil:
-    cdef Py_ssize_t top = 0, first, i, j, k
-    cdef real least[TILE]
+    cdef Py_ssize_t top = 0, band = 0, first, i, j, k
+    cdef real least[BAND]
     cdef real* row
     cdef real inverse
     while top < n:
+        if top % BAND == 0:
+            band = top
+            for i in range(band, min(band + BAND, n)):  # a smaller pivot is rounding error
+                least[i - band] = EPSILON * matrix[i * (ld + 1)]
+            for k in range((min(band, m) + DEPTH - 1) // DEPTH):
+                update_rows(matrix, ld, band, min(band + BAND, n),
+                            k * DEPTH, min((k + 1) * DEPTH, band, m))
+        update_rows(matrix, ld, top, top + 1, band, min(top, m))
         first = top // LANES * LANES
-        for i in range(min(<Py_ssize_t>TILE, n - top)):  # a smaller pivot is rounding error
-            least[i] = EPSILON * matrix[(top + i) * (ld + 1)]
-        j = first
-        while j + 2 * LANES <= ld:
-            subtract_products(matrix + top * ld + j, matrix + top, matrix + j, ld, min(top, m), 2)
-            j += 2 * LANES
-        if j < ld:
-            subtract_products(matrix + top * ld + j, matrix + top, matrix + j, ld, min(top, m), 1)
         for i in range(top, min(top + TILE, n)):
             row = matrix + i * ld
             for k in range(top, min(i, m)):
                 add_multiple(row + first, -matrix[k * ld + i], matrix + k * ld + first, ld - first)
             if i < m:
-                inverse = 1 / sqrt(fmax(fabs(row[i]), least[i - top]))
+                inverse = 1 / sqrt(fmax(fabs(row[i]), least[i - band]))
                 for j in range(first, ld):
                     row[j] = row[j] * inverse if j > i else 0
                 row[i] = inverse

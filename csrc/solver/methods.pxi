@@ -8,7 +8,7 @@ cdef double CHEAP_STEP = 2e7  # but the limit is worth this much, for its greate
 cdef double LAST_RESORT_STEP = 5e9  # and this much where the ladder fails
 cdef double LADDER_STEPS = 20  # or has taken as long as so many of them
 cdef double SECOND_OPINION_STEP = 3e8  # but only this much where the ladder ran out of precision
-cdef double HOPELESS_ERROR = 5e-3  # which another temperature cannot bring within the allowance
+cdef double HOPELESS_STEP = 1e8, HOPELESS_ERROR = 1e-3  # too dear and too far off to try again
 cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
 
 
@@ -61,16 +61,24 @@ cdef void keep_if_better(Problem* p, Report* best) noexcept nogil:
 
 
 cdef bint try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
+    """For the limit, try other temperatures while bias and noise are out of balance."""
     cdef Problem* p = &engine.problem
-    cdef bint ended = run_interior(p, &engine.fronts, gap, 1)
-    cdef bint biased = p.report.biased or not certified(p)
-    cdef real in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
-    keep_if_better(p, best)
-    if ended and p.gamma == 0 and not over(p) and (in_play < 0.03 or best.error < HOPELESS_ERROR):
-        # Another balance between bias and noise.
-        run_interior(p, &engine.fronts, gap, fmax(fmin(in_play, 0.03), 1e-5) if biased else 30)
+    cdef real temperature = 1, in_play
+    cdef bint ended, biased
+    cdef int turn
+    for turn in range(3):
+        ended = run_interior(p, &engine.fronts, gap, temperature)
+        biased = p.report.biased or not certified(p)
+        in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
         keep_if_better(p, best)
-    return ended
+        if not ended or p.gamma > 0 or over(p) or (turn > 0 and biased != (temperature < 1)):
+            break
+        if engine.fronts.cost > HOPELESS_STEP and best.error > HOPELESS_ERROR:
+            break
+        temperature *= fmax(fmin(in_play, 0.03), 1e-5) if biased and turn == 0 else (
+            0.03 if biased else 30
+        )
+    return ended or turn > 0
 
 
 cdef void solve_convex(Engine* engine) noexcept nogil:

@@ -7,6 +7,7 @@ from pdgfast.model.packed import Packed
 from pdgfast.solve.settings import Settings
 
 STATUSES: tuple[str, ...]
+MAX_RESIDUAL: float
 
 class Outcome(TypedDict):
     status: str

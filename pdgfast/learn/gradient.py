@@ -25,7 +25,7 @@ from pdgfast.query.cover import cover
 from pdgfast.query.parts import PASS_BYTES, Planner
 from pdgfast.solution import Solution
 from pdgfast.solve.batch import Texts
-from pdgfast.solve.driver import find_solution
+from pdgfast.solve.driver import find_minimiser
 from pdgfast.solve.rows import Rows
 from pdgfast.solve.settings import Settings
 from pdgfast.solve.sweep import Wanted, sweep
@@ -97,7 +97,7 @@ def _family_masses(
 
 def slopes(model: Model, names: Sequence[str], settings: Settings) -> Slopes:
     """The masses of an edge with α = β = 0 are left at 0, as its table has no effect."""
-    solution, outcome, reduction = find_solution(model, settings)
+    solution, outcome, reduction = find_minimiser(model, settings)
     scopes, _, tables, _, beta = model.packed()
     masses, multipliers = outcome["mass"][: len(tables)], outcome["multiplier"][: len(tables)]
     numbers = list(map(dict(zip(model.edges, count())).__getitem__, names))

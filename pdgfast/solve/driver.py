@@ -141,6 +141,20 @@ def find_solution(
     return solution, outcome, reduction
 
 
+def find_minimiser(model: Model, settings: Settings) -> tuple[Solution, Outcome, Reduction]:
+    """Like `find_solution`, but at γ = 0 any distribution whose score is proved least will do."""
+    solution, outcome, reduction = attempt(model, settings)
+    gap = (outcome["upper"] - outcome["lower"]) / max(1, abs(outcome["upper"]))
+    least = gap <= settings.tol and outcome["residual"] <= solver.MAX_RESIDUAL
+    if (
+        solution.status == "stopped"
+        and not (least and settings.gamma == 0)
+        and not settings.limited
+    ):
+        raise ConvergenceError(_shortfall(outcome, True), solution)
+    return solution, outcome, reduction
+
+
 def conflicting_edges(model: Model, settings: Settings) -> tuple[str, ...]:
     """Edges of an infeasible model that together rule out every world, none of them needless."""
     any_value = settings._replace(gamma=0.0, local=False, threshold=1e300, max_iter=math.inf)
