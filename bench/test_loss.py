@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from bench import workloads
+from bench.test_solve import best_solution, from_scratch
 
 GAMMAS = (0, 0.01)
-ROUNDS = 5
 SLOW = ("ktree_200_3", "insurance_union")  # the gradient's cost is lost in that of their solves
 QUICK = [name for name in workloads.RECIPES if name not in SLOW]
 PLAIN = "alarm"  # the worst case: solving a network needs no inference, but its gradient does
@@ -28,12 +28,6 @@ def label(benchmark, group, case, who):
     benchmark.extra_info.update(case=case, who=who)
 
 
-def from_scratch(benchmark, model, job, rounds=ROUNDS):
-    return benchmark.pedantic(
-        job, setup=lambda: ((model.copy(),), {}), rounds=rounds, warmup_rounds=1
-    )
-
-
 @pytest.mark.parametrize("name", [*QUICK, PLAIN])
 @pytest.mark.parametrize("gamma", GAMMAS)
 @pytest.mark.parametrize("who", ["pdgfast", "solve alone"])
@@ -45,7 +39,7 @@ def test_gradient(benchmark, seed, name, gamma, who):
             benchmark, model, lambda m: m.inconsistency_and_grad(None, gamma, n_threads=1)
         )
     else:
-        value = from_scratch(benchmark, model, lambda m: m.solve(gamma, n_threads=1)).inconsistency
+        value = from_scratch(benchmark, model, lambda m: best_solution(m, gamma)).inconsistency
     assert value == pytest.approx(model.inconsistency(gamma), rel=2e-6, abs=2e-6)
 
 

@@ -27,10 +27,10 @@ def title(gamma):
     return f"Inconsistency at γ = {gamma}, one thread: planning included, against solver time only"
 
 
-def from_scratch(benchmark, model, job):
+def from_scratch(benchmark, model, job, rounds=ROUNDS):
     """Time `job` on copies of the model, which hold no plan."""
     return benchmark.pedantic(
-        job, setup=lambda: ((model.copy(),), {}), rounds=ROUNDS, warmup_rounds=1
+        job, setup=lambda: ((model.copy(),), {}), rounds=rounds, warmup_rounds=1
     )
 
 
@@ -58,9 +58,9 @@ def test_inconsistency(benchmark, seed, name, gamma):
         assert math.isclose(value, peer.value, rel_tol=accuracy, abs_tol=accuracy)
 
 
-def best_limit(model):
+def best_solution(model, gamma=0):
     try:
-        return model.solve(0, n_threads=1)
+        return model.solve(gamma, n_threads=1)
     except pf.ConvergenceError as error:
         return error.solution
 
@@ -72,7 +72,7 @@ def test_limit(benchmark, seed, name, who):
     benchmark.extra_info.update(case=name, who=who)
     model = build(name, seed)
     if who == "pdgfast":
-        solution = from_scratch(benchmark, model, best_limit)
+        solution = from_scratch(benchmark, model, best_solution)
         if solution.status != "optimal":
             benchmark.extra_info["note"] = f"fell short by {solution.distribution_error:.0e}"
         assert solution.inconsistency == pytest.approx(model.inconsistency(0), rel=2e-6, abs=2e-6)

@@ -29,7 +29,7 @@ cdef struct Report:
     double residual  # of the hard constraints
     double convex_gamma  # the largest γ at which the problem is convex
     double iterations
-    bint biased  # whether the error is more from the temperature than from rounding
+    double balance  # the part of the error from rounding, over the part from the temperature
     bint doubtful  # whether more precision could change the distribution
     double step_cost  # nanoseconds for an interior-point step
 

@@ -229,7 +229,7 @@ cdef real extrapolate(Interior* s, Problem* p) noexcept nogil:
             s.dx[a] = s.g * (rate - column_rate)
     clear(s.force, p.n)
     solve_fronts(f, p, s.force, s.dx, s.dmass)
-    return 4 * variation(s, p) + overshoot
+    return 2 * variation(s, p) + overshoot
 
 
 cdef bint is_loose(Interior* s, Problem* p) noexcept nogil:
@@ -370,6 +370,6 @@ cdef bint run_interior(Problem* p, Fronts* f, real gap, real temperature) noexce
             bias = 1
     write_conditionals(&s, p)
     p.report.error = min(<double>(noise + bias), 1.0) if ended else 1
-    p.report.biased = bias > noise
+    p.report.balance = noise / fmax(bias, 1e-300)
     p.report.doubtful = limit and rarest < (SLIGHT if s.slow else RARE)
     return ended

@@ -61,23 +61,21 @@ cdef void keep_if_better(Problem* p, Report* best) noexcept nogil:
 
 
 cdef bint try_interior(Engine* engine, Report* best, real gap) noexcept nogil:
-    """For the limit, try other temperatures while bias and noise are out of balance."""
+    """For the limit, try other temperatures g too: the bias goes as g², and the noise as 1/g."""
     cdef Problem* p = &engine.problem
-    cdef real temperature = 1, in_play
-    cdef bint ended, biased
+    cdef real temperature = 1, factor, in_play
+    cdef bint ended
     cdef int turn
     for turn in range(3):
         ended = run_interior(p, &engine.fronts, gap, temperature)
-        biased = p.report.biased or not certified(p)
+        factor = fmin(fmax(exp(log(p.report.balance / 2) / 3), 0.03), 30) if certified(p) else 0.03
         in_play = fmax(p.grain, largest(p.lam, p.n)) / p.scale  # what rounding acts on
         keep_if_better(p, best)
-        if not ended or p.gamma > 0 or over(p) or (turn > 0 and biased != (temperature < 1)):
+        if not ended or p.gamma > 0 or over(p) or 0.7 < factor < 1.4:
             break
         if engine.fronts.cost > HOPELESS_STEP and best.error > HOPELESS_ERROR:
             break
-        temperature *= fmax(fmin(in_play, 0.03), 1e-5) if biased and turn == 0 else (
-            0.03 if biased else 30
-        )
+        temperature *= fmax(fmin(in_play, factor), 1e-5) if factor < 1 and turn == 0 else factor
     return ended or turn > 0
 
 
