@@ -23,6 +23,12 @@ typedef double pdg_real;
 typedef _Float128 pdg_real;
 #define PDG_EPSILON 0x1p-112
 #define PDG_LIBM(name) name##f128
+#elif defined(__x86_64__) && defined(__GLIBC__) && __GLIBC_MINOR__ >= 26 && defined(__SIZEOF_FLOAT128__)
+typedef __float128 pdg_real; /* glibc has these functions, but declares them only to GCC */
+extern pdg_real expf128(pdg_real), expm1f128(pdg_real), logf128(pdg_real), log1pf128(pdg_real),
+    fabsf128(pdg_real), sqrtf128(pdg_real);
+#define PDG_EPSILON 0x1p-112
+#define PDG_LIBM(name) name##f128
 #else
 typedef long double pdg_real;
 #define PDG_EPSILON ((double)LDBL_EPSILON)
@@ -46,7 +52,7 @@ typedef pdg_real *__restrict pdg_reals;
 
 /* Reductions, which a compiler vectorises only when told that it may reorder them. The order
  * depends on the length and the instruction set alone. */
-#if defined(_OPENMP) && _OPENMP >= 201307
+#if defined(_OPENMP) && _OPENMP >= 201307 && !defined(PDG_WIDE)
 #define PDG_PRAGMA(text) _Pragma(#text)
 #define PDG_REDUCE(operation) PDG_PRAGMA(omp simd reduction(operation : result))
 #else

@@ -8,6 +8,8 @@ cdef extern from *:
 include "solver/common.pxi"
 
 
+ROUNDING = EPSILON  # of the type, which on some platforms is no wider than double
+
 cdef double WIDEST_STEP = 3e6  # nanoseconds in double precision; a wide step costs 300 times more
 
 

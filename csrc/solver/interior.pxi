@@ -171,15 +171,12 @@ cdef hot_real advance(Interior* s, Problem* p, real left) noexcept nogil:
 cdef hot take_bounds(Interior* s, Problem* p) noexcept nogil:
     cdef Report* report = p.report
     cdef real score = expected_cost(p) - p.gamma * column_logs(s, p)
-    cdef Py_ssize_t i
     report.residual = hard_residual(p)
     if score < report.upper or p.has_hard:
         report.upper = score
     s.tau = dot(s.f.x, s.f.z, s.f.n) / s.f.n
     if s.tau <= s.goal or (s.tau < 10 * wanted_gap(p) and not certified(p)):
-        for i in range(p.n):
-            s.force[i] = p.linear[i] + (p.lam[i] * (p.weight[i] / s.c[i]) if s.c[i] > 0 else 0)
-        raise_lower(p, s.force)
+        bound_at_duals(p, s.c, p.lam, s.force)
 
 
 cdef hot_real variation(Interior* s, const Problem* p) noexcept nogil:
@@ -199,6 +196,17 @@ cdef hot_real variation(Interior* s, const Problem* p) noexcept nogil:
     return fmin(total, sqrt(squares)) / 2
 
 
+cdef void bound_at_zero(Interior* s, Problem* p) noexcept nogil:
+    """Take the bound at the u to which the tangent `dmass` leads: tight to second order."""
+    cdef Py_ssize_t i
+    sum_rows(p, s.dmass, s.drow)
+    for i in range(p.n):
+        s.dlam[i] = fmin(s.own[i] * (p.q[i] * s.drow[i] - s.dmass[i]), s.c[i])
+    centre_rows(p, s.dlam)
+    move_duals(p, s.c, s.dlam, s.force)
+    bound_at_duals(p, s.c, s.force, s.force)
+
+
 cdef real extrapolate(Interior* s, Problem* p) noexcept nogil:
     """Take `logs` along the path's tangent to g = 0, and return an estimate of the error left.
 
@@ -215,6 +223,7 @@ cdef real extrapolate(Interior* s, Problem* p) noexcept nogil:
     for a in range(f.n):
         s.dx[a] = f.z[a] - s.g * s.logs[a]
     solve_fronts(f, p, s.force, s.dx, s.dmass)  # dx / d log g, with τ falling like g
+    bound_at_zero(s, p)
     for k in range(p.passes.tree.n_nodes):
         front = f.fronts + k
         for a in range(front.at, front.at + front.n):

@@ -71,13 +71,6 @@ cdef hot_real settle(Ladder* s, Problem* p) noexcept nogil:
     return largest(s.right, p.n)
 
 
-cdef hot bound_at(Ladder* s, Problem* p, const real* lam) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(p.n):
-        s.scaled[i] = p.linear[i] + (lam[i] * (p.weight[i] / s.c[i]) if s.c[i] > 0 else 0)
-    raise_lower(p, s.scaled)
-
-
 cdef hot project(Ladder* s, Problem* p, reals w) noexcept nogil:
     """w = J w"""
     cdef Py_ssize_t i
@@ -152,7 +145,7 @@ cdef bint climb_rung(Ladder* s, Problem* p, real tol) noexcept nogil:
     for _ in range(MAX_NEWTON):
         residual = settle(s, p)
         if p.gamma == 0:
-            bound_at(s, p, p.lam)
+            bound_at_duals(p, s.c, p.lam, s.scaled)
         elif s.g == p.gamma:
             take_bound(p, -s.phi)
         if p.has_hard and proves_infeasible(p, p.lam):
@@ -187,7 +180,7 @@ cdef void step_down(Ladder* s, Problem* p, real coldest) noexcept nogil:
         s.product[i] = p.lam[i] / s.c[i] if s.c[i] > 0 else 0
         s.direction[i] = s.v[i] / s.c[i] if s.c[i] > 0 else 0
     try_step(s, p, 1 - p.gamma / g)
-    bound_at(s, p, s.trial)
+    bound_at_duals(p, s.c, s.trial, s.scaled)
     while True:
         colder = g * ratio if g * ratio > 1.5 * coldest else coldest
         set_rung(s, p, colder)

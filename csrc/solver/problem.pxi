@@ -180,6 +180,14 @@ cdef hot raise_lower(Problem* p, const real* costs) noexcept nogil:
     take_bound(p, bound)
 
 
+cdef hot bound_at_duals(Problem* p, const real* c, const real* lam, real* costs) noexcept nogil:
+    """Take the bound at the u for which lam = c (u - log_p). `costs` is scratch."""
+    cdef Py_ssize_t i
+    for i in range(p.n):
+        costs[i] = p.linear[i] + (lam[i] * (p.weight[i] / c[i]) if c[i] > 0 else 0)
+    raise_lower(p, costs)
+
+
 cdef inline real rung_share(const Problem* p, Py_ssize_t i, real g) noexcept nogil:
     """gα, held down so that the problem at temperature g is convex."""
     return fmin(g * p.alpha[i], fmax(p.beta[i] / 2, p.gamma * p.alpha[i]))

@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 import pdgfast as pf
+from pdgfast._core.wide import ROUNDING
 from tests import generate, reference
 from tests.solve.checks import JOINT, assert_solved, case, value
+
+QUADRUPLE = ROUNDING < 1e-30
 
 
 def small(rng):
@@ -49,6 +52,7 @@ def test_a_state_made_rare_by_tiny_entries_is_not_excluded():
     assert model.solve().marginal("X0") == pytest.approx(truth, rel=1e-2, abs=0)
 
 
+@pytest.mark.skipif(not QUADRUPLE, reason="needs 113-bit floating point")
 @pytest.mark.parametrize("seed", [32, 53])
 def test_entries_of_1e_30_in_a_consistent_model(seed):
     rng = np.random.default_rng(seed)
@@ -114,7 +118,7 @@ def test_a_sticky_cycle_is_right_or_says_that_it_stopped(leak):
             target, reference.conditional(model, joint / joint.sum(), target, given), given
         )
     solution = model.solve(max_iter=10**6)
-    if leak >= 1e-12 or solution.status != "stopped":
+    if leak >= (1e-12 if QUADRUPLE else 1e-6) or solution.status != "stopped":
         assert solution.status == "optimal"
         assert reference.total_variation(solution.joint(), joint) < JOINT
 

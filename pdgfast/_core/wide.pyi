@@ -1,0 +1,1 @@
+ROUNDING: float
