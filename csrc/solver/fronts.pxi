@@ -44,6 +44,16 @@ cdef struct Fronts:
     real* product  # K times a front's basis
 
 
+cdef bint reserve(Pool* pool, double size) noexcept nogil:
+    """Empty the pool, and let it hold `size` bytes. False if the memory is refused."""
+    if size > pool.size:
+        free(pool.memory)
+        pool.memory = <char*>advise_large(malloc(<size_t>size), <size_t>size)
+        pool.size = <size_t>size if pool.memory != NULL else 0
+    pool.used = 0
+    return pool.memory != NULL
+
+
 cdef inline void* from_pool(Pool* pool, Py_ssize_t count, size_t size) noexcept nogil:
     cdef size_t at = pool.used + (-(<size_t>pool.memory + pool.used) & 63)
     pool.used = at + count * size
@@ -155,13 +165,9 @@ cdef bint build_fronts(Fronts* f, Problem* p) noexcept nogil:
     cdef Front* front
     cdef Py_ssize_t i, product = 0
     cdef int k, j
-    if f.bytes > pool.size:
-        free(pool.memory)
-        pool.memory = <char*>advise_large(malloc(<size_t>f.bytes), <size_t>f.bytes)
-        pool.size = <size_t>f.bytes if pool.memory != NULL else 0
-        if pool.memory == NULL:
-            return False
-    pool.used = f.n = f.n_columns = 0
+    if not reserve(pool, f.bytes):
+        return False
+    f.n = f.n_columns = 0
     find_live(p)
     f.fronts = <Front*>from_pool(pool, tree.n_nodes, sizeof(Front))
     for k in range(tree.n_nodes):

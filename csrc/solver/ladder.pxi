@@ -10,12 +10,15 @@
 
 from real cimport EPSILON, hot, reals
 
+include "support.pxi"
+
 cdef double RUNG = 0.1  # the least ratio of two temperatures
 cdef double PREDICTED = 0.1  # the largest |ρ| with which a rung is begun
 cdef double RUNG_RESIDUAL = 0.3  # and, times g / min β, with which it is left
 cdef double STEP_RESIDUAL = 0.1, PREDICTOR_RESIDUAL = 0.001  # to which the equations are solved
 cdef double LAST_RESIDUAL = 1e-9  # on the last rung
 cdef double MAX_RISE = 3  # of any u in one step
+cdef double SLIGHT_ROW = 1e-8  # times g: the mass of rows that a sparse pass may hold still
 cdef double COLDEST = 1e5  # in roundings of the weights: below, θ is mostly noise
 cdef double WARMEST_LIMIT = 1e-7  # times min β: above, a small change may hide a slow one
 cdef enum:
@@ -26,6 +29,7 @@ cdef enum:
 cdef struct Ladder:
     real g, phi, damping
     double last_iteration  # at which to give up
+    Support* support  # or NULL
     real* c
     real* diagonal  # (μ(s)/c + δ) q
     real* right  # the right-hand side, then the residual
@@ -85,6 +89,10 @@ cdef hot_real conjugate_gradients(Ladder* s, Problem* p, real damping, real tol)
     cdef real size, first = 0, last = 1, length, gain = 0, cold = 1 / s.g
     cdef Py_ssize_t i
     cdef int k
+    cdef real warmth = s.g / p.scale, slight = SLIGHT_ROW * fmin(warmth, 1e-3)
+    cdef real least = slight * warmth / 10
+    cdef bint sparse = s.support != NULL and find_support(s.support, &p.passes, least)
+    damping = fmax(damping, sparse * slight / p.scale)
     project(s, p, right)
     for i in range(p.n):
         s.diagonal[i] = (p.row_mass[i] / s.c[i] + damping) * p.q[i] if s.c[i] > 0 else 0
@@ -102,7 +110,10 @@ cdef hot_real conjugate_gradients(Ladder* s, Problem* p, real damping, real tol)
         for i in range(p.n):
             direction[i] = s.scaled[i] + length * direction[i]
         centre_rows(p, direction)
-        covariance(&p.passes, direction, p.cliques, product)
+        if sparse:
+            sparse_covariance(s.support, &p.passes, direction, product)
+        else:
+            covariance(&p.passes, direction, p.cliques, product)
         project(s, p, product)
         for i in range(p.n):
             product[i] = product[i] * cold + s.diagonal[i] * direction[i]
@@ -260,14 +271,17 @@ cdef void drop_vanishing(Problem* p, real ratio, real rarest) noexcept nogil:
                 logs[e * node.width] -= log(total)
 
 
-cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexcept nogil:
+cdef bint run_ladder(
+    Problem* p, Pool* pool, real g, bint warm, double last_iteration
+) noexcept nogil:
     """Solve from temperature g, and the descent's u if `warm`. True if it reaches the last rung.
 
     For a distribution, leaves its log conditionals in `cliques` and sets the report's error.
     """
     cdef real** v = p.vectors
+    cdef Support support
     cdef Ladder s = Ladder(
-        g, 0, 0.1, last_iteration, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9]
+        g, 0, 0.1, last_iteration, NULL, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9]
     )
     cdef Report* report = p.report
     cdef real coldest = p.gamma or COLDEST * EPSILON * p.scale, compared = 0, change = 0, tol
@@ -276,6 +290,8 @@ cdef bint run_ladder(Problem* p, real g, bint warm, double last_iteration) noexc
     cdef real share
     cdef Py_ssize_t i
     cdef bint climbed
+    if reserve_support(&support, p, pool):
+        s.support = &support
     set_rung(&s, p, fmax(g, coldest))
     for i in range(p.n):  # a little of p, as an entry whose u is very low takes long to bring back
         share = 0.01 * fmin(s.g / p.scale, 1) if warm else 1

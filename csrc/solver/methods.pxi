@@ -120,7 +120,7 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
         return  # what may still be lacking is precision
     if not over(p):
         budget = LADDER_STEPS * f.cost / p.pass_cost if fits and not suits else INFINITY
-        if run_ladder(p, p.scale if cold else gap, not cold, report.iterations + budget):
+        if run_ladder(p, &f.pool, p.scale if cold else gap, not cold, report.iterations + budget):
             fits = fits and f.cost < SECOND_OPINION_STEP
         keep_if_better(p, &best)
     if fits and not suits and not over(p):
