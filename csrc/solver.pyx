@@ -17,7 +17,6 @@ include "solver/batch.pxi"
 cnp.import_array()
 
 STATUSES = ("optimal", "local", "stopped", "nonconvex", "infeasible")
-MAX_RESIDUAL = <double>FEASIBLE
 
 
 cdef inline double* output(dict outputs, str name, Py_ssize_t size) except NULL:
@@ -99,5 +98,6 @@ def solve(
     result.update(
         status=STATUSES[report.status], lower=report.lower, upper=report.upper, error=report.error,
         residual=report.residual, iterations=int(report.iterations), idef=idef,
+        proved=meets_tolerance(&report, &s),
     )
     return result

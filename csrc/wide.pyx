@@ -10,8 +10,6 @@ include "solver/common.pxi"
 
 ROUNDING = EPSILON  # of the type, which on some platforms is no wider than double
 
-cdef double WIDEST_STEP = 3e6  # nanoseconds in double precision; a wide step costs 300 times more
-
 
 cdef void refine_part(Problem* p, Fronts* f, const Terms* terms, Job* job, int k) noexcept nogil:
     cdef Report* report = job.reports + k
@@ -20,7 +18,7 @@ cdef void refine_part(Problem* p, Fronts* f, const Terms* terms, Job* job, int k
         return
     report.lower, report.upper, report.error = -INFINITY, INFINITY, 1
     measure_fronts(f, p)
-    if f.cost > WIDEST_STEP:
+    if f.cost > WIDE_IF_SHORT:
         report[0] = before
         return
     report.step_cost = 300 * f.cost

@@ -2,6 +2,8 @@
 
 from job cimport HISTORY
 
+# The dearest interior-point steps, in nanoseconds, for which a part is solved again in wide type.
+cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
 cdef double FEASIBLE = 1e-7  # the residual at which hard constraints count as met
 cdef double ERROR_ALLOWANCE = 10  # a distribution is optimal within this many times the accuracy
 

@@ -9,7 +9,6 @@ cdef double LAST_RESORT_STEP = 5e9  # and this much where the ladder fails
 cdef double LADDER_STEPS = 20  # or has taken as long as so many of them
 cdef double SECOND_OPINION_STEP = 3e8  # but only this much where the ladder ran out of precision
 cdef double HOPELESS_STEP = 1e8, HOPELESS_ERROR = 1e-3  # too dear and too far off to try again
-cdef double WIDE_IF_DOUBTFUL = 1e5, WIDE_IF_SHORT = 3e6  # a wide step costs some 300 times more
 
 
 cdef struct Engine:
@@ -24,11 +23,11 @@ cdef inline bint over(Problem* p) noexcept nogil:
     return p.report.status != OPTIMAL or settled(p) or must_stop(p, 0)
 
 
-cdef void keep_theta(Problem* p, const real* theta) noexcept nogil:
-    """Make μ ∝ exp Σ θ the answer."""
+cdef void keep_start(Problem* p) noexcept nogil:
+    """Make μ ∝ exp Σ start the answer."""
     cdef Py_ssize_t i
     for i in range(p.n):
-        p.buffer[i] = theta[i] + p.mask[i]
+        p.buffer[i] = p.start[i] + p.mask[i]
     sum_upward(&p.passes, p.buffer, p.cliques)
     store_part(p)
 
@@ -42,7 +41,7 @@ cdef void solve_directly(Problem* p) noexcept nogil:
     for i in range(p.n):
         p.start[i] = -p.linear[i] / p.gamma if p.gamma > 0 else -p.tilt[i]
     if p.job.mass != NULL:
-        keep_theta(p, p.start)
+        keep_start(p)
 
 
 cdef void keep_if_better(Problem* p, Report* best) noexcept nogil:
@@ -114,7 +113,7 @@ cdef void solve_convex(Engine* engine) noexcept nogil:
     for i in range(p.n * (p.job.theta != NULL)):
         p.job.theta[p.part.core_at + i] = p.start[i]
     if p.job.mass != NULL:
-        keep_theta(p, p.start)
+        keep_start(p)
     best = report[0]
     if suits and not over(p) and (try_interior(engine, &best, gap) or f.cost < WIDE_IF_SHORT):
         return  # what may still be lacking is precision

@@ -7,7 +7,6 @@ from pdgfast.model.packed import Packed
 from pdgfast.solve.settings import Settings
 
 STATUSES: tuple[str, ...]
-MAX_RESIDUAL: float
 
 class Outcome(TypedDict):
     status: str
@@ -17,6 +16,7 @@ class Outcome(TypedDict):
     residual: float
     iterations: int
     idef: float
+    proved: bool  # whether the value meets the tolerance, whatever the distribution does
     # For a distribution. `mass` and `multiplier` begin with the edges' entries.
     mass: Floats
     multiplier: Floats

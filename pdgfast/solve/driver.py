@@ -144,13 +144,8 @@ def find_solution(
 def find_minimiser(model: Model, settings: Settings) -> tuple[Solution, Outcome, Reduction]:
     """Like `find_solution`, but at γ = 0 any distribution whose score is proved least will do."""
     solution, outcome, reduction = attempt(model, settings)
-    gap = (outcome["upper"] - outcome["lower"]) / max(1, abs(outcome["upper"]))
-    least = gap <= settings.tol and outcome["residual"] <= solver.MAX_RESIDUAL
-    if (
-        solution.status == "stopped"
-        and not (least and settings.gamma == 0)
-        and not settings.limited
-    ):
+    enough = settings.limited or (settings.gamma == 0 and outcome["proved"])
+    if solution.status == "stopped" and not enough:
         raise ConvergenceError(_shortfall(outcome, True), solution)
     return solution, outcome, reduction
 
