@@ -44,6 +44,12 @@ cdef struct JointBatch:
     const Py_ssize_t* offsets
     bint single
 
+cdef struct Forms:
+    const double* weights  # these and `ends` are as in `weigh_lanes`, for each form in turn
+    const int* ends
+    Py_ssize_t count
+    double kappa  # of the first
+
 cdef struct Tiles:
     double* start
     Py_ssize_t size
@@ -95,12 +101,18 @@ cdef void read_tile(
     sum_up(&layout.sums, tile)
 
 
+cdef void find_runs(const double* k, Py_ssize_t rows, int* ends) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(rows - 1, -1, -1):
+        ends[j] = ends[j + 1] if j + 1 < rows and (k[j] == 0) == (k[j + 1] == 0) else j + 1
+
+
 cdef void score_joints(
     const Layout* layout, const JointBatch* batch, Py_ssize_t first, Py_ssize_t stop,
-    const double* forms, Py_ssize_t n_forms, Py_ssize_t rows, double* tile, double* out
+    const Forms* forms, double* tile, double* out
 ) noexcept nogil:
-    """Z and the forms of joints that are one block each, so that m is the tile's first `rows`."""
-    cdef Py_ssize_t f, lane
+    """Z and the forms of joints that are one block each, so that m is the tile's first rows."""
+    cdef Py_ssize_t f, lane, worlds, rows = layout.width
     cdef double value[LANES]
     cdef Source source
     locate(layout, batch, first, &source)
@@ -108,8 +120,13 @@ cdef void score_joints(
         read_tile(layout, batch, first, &source, tile)
         for lane in range(min(LANES, stop - first)):
             out[first + lane] = tile[lane]
-        for f in range(n_forms):
-            weigh_lanes(tile, forms + 2 * f * rows, rows, &source, value)
+        for f in range(forms.count):
+            worlds = layout.sums.block if f == 0 and forms.kappa != 0 else 0
+            sum_xlogx(tile + layout.sums.worlds * LANES, worlds, forms.kappa, &source, value)
+            weigh_lanes(
+                tile, forms.weights + 2 * f * rows, rows, forms.ends + f * rows, &source, worlds,
+                value,
+            )
             for lane in range(min(LANES, stop - first)):
                 out[(f + 1) * batch.count + first + lane] = value[lane] / tile[lane]
         first += LANES
@@ -131,7 +148,7 @@ cdef void fold_blocks(
     locate(layout, batch, first, &source)
     while first < stop:
         read_tile(layout, batch, first, &source, tile)
-        sum_xlogx(worlds, layout.sums.block if entropy else 0, &source, xlogx)
+        sum_xlogx(worlds, layout.sums.block if entropy else 0, 1, &source, xlogx)
         for lane in range(min(LANES, stop - first)):
             item, within = (first + lane) // layout.blocks, (first + lane) % layout.blocks
             m = out + (item * pieces + within // piece) * (layout.width + 1)
@@ -284,20 +301,24 @@ cdef class Reader:
             raise ValueError(f"expected a range within the {self.batch.count} blocks")
         return 0
 
-    def score(self, cnp.ndarray forms not None):
-        """A row of Z and a row per form, for joints of one block and forms as in `weigh_lanes`."""
-        cdef Py_ssize_t i, n_forms = len(forms), tasks = ceil_div(self.items, self.task)
-        cdef Py_ssize_t rows = (<object>forms).shape[2]
-        cdef const double* weights = doubles(forms, n_forms * 2 * rows)
+    def score(self, cnp.ndarray weights not None, double kappa):
+        """A row of Z and a row per form, for joints of one block, with k for log₂."""
+        cdef Py_ssize_t i, n_forms = len(weights), rows = self.layout.width
+        cdef Py_ssize_t tasks = ceil_div(self.items, self.task)
         if self.layout.n_outer or rows > self.layout.sums.rows:
             raise ValueError("expected joints of one block, and forms within their tile")
+        runs = new_array(cnp.NPY_INT32, n_forms * rows)
+        cdef int* ends = ints(runs, n_forms * rows)
+        cdef Forms forms = Forms(doubles(weights, n_forms * 2 * rows), ends, n_forms, kappa)
+        for i in range(n_forms):
+            find_runs(forms.weights + 2 * i * rows, rows, ends + i * rows)
         result = new_array(cnp.NPY_FLOAT64, (n_forms + 1) * self.items)
         cdef double* out = <double*>cnp.PyArray_DATA(result)
         cdef Tiles tiles = self.new_tiles(tasks)
         for i in prange(tasks, nogil=True, schedule="dynamic", num_threads=tiles.threads):
             score_joints(
                 &self.layout, &self.batch, i * self.task, min((i + 1) * self.task, self.items),
-                weights, n_forms, rows, own_tile(&tiles), out,
+                &forms, own_tile(&tiles), out,
             )
         return result.reshape(n_forms + 1, self.items)
 

@@ -20,6 +20,7 @@ cdef extern from "lanes.h" nogil:
 
 cdef enum:
     LEAD = 8  # rows; see `add_logs`
+    UNROLLED = 6  # terms of a sum whose places are held in registers
 
 ctypedef fused real:
     float
@@ -89,13 +90,18 @@ cdef inline void add_rows(
     cdef double* out = tile + <Py_ssize_t>step[0] * LANES
     cdef const int* bases = sums.index + step[3]
     cdef const int* shifts = bases + rows
-    cdef const double* row
+    cdef const double* sources[UNROLLED]
     cdef double total[LANES]
+    cdef Py_ssize_t at
+    for k in range(min(terms, UNROLLED)):
+        sources[k] = tile + <Py_ssize_t>shifts[k] * LANES
     for j in range(rows):
-        row = tile + <Py_ssize_t>bases[j] * LANES
-        row_copy(total, row)
-        for k in range(1, terms):
-            row_add(total, row + <Py_ssize_t>shifts[k] * LANES)
+        at = <Py_ssize_t>bases[j] * LANES
+        row_copy(total, sources[0] + at)
+        for k in range(1, min(terms, UNROLLED)):
+            row_add(total, sources[k] + at)
+        for k in range(UNROLLED, terms):
+            row_add(total, tile + at + <Py_ssize_t>shifts[k] * LANES)
         row_copy(out + j * LANES, total)
 
 
@@ -142,56 +148,64 @@ cdef hot take_logs(const double* x, Py_ssize_t size, double floor, double* out) 
 
 
 cdef inline void add_logs(
-    const double* x, Py_ssize_t start, Py_ssize_t stop, const double* k, const double* c,
-    bint weighted, const Source* ahead, double* total
+    const double* x, Py_ssize_t rows, const double* k, const double* c, bint weighted,
+    const Source* ahead, Py_ssize_t fetched, double* total
 ) noexcept nogil:
     """total[lane] += Σ x (k log₂ x + c) over some rows, with k = 1 and c = 0 unless `weighted`.
 
     A row's division starts LEAD rows early, so that nothing waits for it. Meanwhile the blocks
-    `ahead` are fetched from memory.
+    `ahead` are fetched from memory, from their row `fetched` on.
     """
     cdef double ratios[LEAD * LANES]
     cdef double* s
     cdef size_t step = LANES * (sizeof(float) if ahead.single else sizeof(double))
+    cdef size_t line = <size_t>ahead.lanes[0] + fetched * step
     cdef Py_ssize_t j
-    for j in range(start, min(start + LEAD, stop)):
-        row_log_ratio(ratios + <size_t>j % LEAD * LANES, x + j * LANES)
-    for j in range(start, stop):
-        prefetch(<const void*>(<size_t>ahead.lanes[0] + j * step))
+    for j in range(min(LEAD, rows)):
+        row_log_ratio(ratios + j * LANES, x + j * LANES)
+    for j in range(rows):
+        prefetch(<const void*>(line + j * step))
         s = ratios + <size_t>j % LEAD * LANES
         if weighted:
             row_add_xlog2x(total, x + j * LANES, s, k[j], c[j])
         else:
             row_add_xlog2x(total, x + j * LANES, s, 1, -0.0)  # adding -0 costs no instruction
-        row_log_ratio(s, x + min(j + LEAD, stop - 1) * LANES)
+        if j < rows - LEAD:
+            row_log_ratio(s, x + (j + LEAD) * LANES)
 
 
 cdef hot sum_xlogx(
-    const double* tile, Py_ssize_t rows, const Source* ahead, double* out
+    const double* tile, Py_ssize_t rows, double weight, const Source* ahead, double* out
 ) noexcept nogil:
-    """out[lane] = Σ x log x."""
+    """out[lane] = weight · Σ x log x."""
     cdef double total[LANES]
     cdef Py_ssize_t lane
     memset(total, 0, sizeof(total))
-    add_logs(tile, 0, rows, NULL, NULL, False, ahead, total)
+    add_logs(tile, rows, NULL, NULL, False, ahead, 0, total)
     row_copy(out, total)
     for lane in range(LANES):
-        out[lane] *= LN2
+        out[lane] *= weight * LN2
 
 
 cdef hot weigh_lanes(
-    const double* m, const double* form, Py_ssize_t rows, const Source* ahead, double* out
+    const double* m, const double* form, Py_ssize_t rows, const int* ends, const Source* ahead,
+    Py_ssize_t fetched, double* out
 ) noexcept nogil:
-    """out[lane] = Σ m (k log₂ m + c), where `form` holds the rows' k and then their c."""
+    """out[lane] += Σ m (k log₂ m + c), where `form` holds the rows' k and then their c.
+
+    From row j up to row ends[j], either every k is 0 or none is.
+    """
     cdef double total[LANES]
-    cdef Py_ssize_t start, j = 0
-    memset(total, 0, sizeof(total))
+    cdef Py_ssize_t i, j = 0
+    row_copy(total, out)
     while j < rows:
-        start = j
-        while j < rows and form[j] != 0:
-            j += 1
-        add_logs(m, start, j, form, form + rows, True, ahead, total)
-        while j < rows and form[j] == 0:
-            row_add_cost(total, m + j * LANES, form[rows + j])
-            j += 1
+        if form[j] != 0:
+            add_logs(
+                m + j * LANES, ends[j] - j, form + j, form + rows + j, True, ahead, fetched + j,
+                total,
+            )
+        else:
+            for i in range(j, ends[j]):
+                row_add_cost(total, m + i * LANES, form[rows + i])
+        j = ends[j]
     row_copy(out, total)

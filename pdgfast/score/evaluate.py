@@ -20,7 +20,7 @@ def values(objective: Objective, joints: Joints) -> Floats:
     small = objective.tile_forms is not None
     for run in joints.runs(tiling, len(forms) + 4 if small else tiling.pieces * (tiling.width + 1)):
         if objective.tile_forms is not None:
-            rows = run.reader.score(objective.tile_forms)
+            rows = run.reader.score(*objective.tile_forms)
             run.check(rows[0])
         else:
             rows = weigh(run.fold(kappa != 0), forms, kappa, joints.threads)

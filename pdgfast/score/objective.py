@@ -34,7 +34,7 @@ class Objective(NamedTuple):
     kappa: float  # the weight of Σ x log x over the joint, in the first form
     limits: tuple[float, ...]
     least: float  # what the score cannot fall below, but for rounding
-    tile_forms: Floats | None  # for joints of one block: over a tile's rows, in log₂, with κ
+    tile_forms: tuple[Floats, float] | None  # for joints of one block: the forms in log₂, and κ
 
 
 class _Form:
@@ -153,11 +153,11 @@ def _compiled(
     return Objective(tiling, arrays, kappa, limits, least, tile_forms)
 
 
-def _over_tile(tiling: Tiling, forms: Floats, kappa: float) -> Floats:
-    """The worlds are one of the marginals, or follow them."""
-    end = tiling.worlds + tiling.block
-    result = np.zeros((len(forms), 2, max(tiling.width, end if kappa else 0)))
-    result[..., : tiling.width] = forms
-    result[0, 0, tiling.worlds : end] += kappa
+def _over_tile(tiling: Tiling, forms: Floats, kappa: float) -> tuple[Floats, float]:
+    """If the worlds are one of the marginals, κ joins its k."""
+    result = forms.copy()
+    if tiling.worlds < tiling.width:
+        result[0, 0, tiling.worlds : tiling.worlds + tiling.block] += kappa
+        kappa = 0.0
     result[:, 0] *= math.log(2)
-    return result
+    return result, kappa
