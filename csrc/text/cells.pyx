@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memchr, memcmp, memcpy, memset
 
 from buffers cimport buffer_of, new_array
+from pdgfast._core.arena cimport Arena
 from vecmath cimport hot
 
 cnp.import_array()
@@ -29,19 +30,23 @@ cdef enum:
 
 cdef enum:
     HEAD = 16  # bytes of a cell that are compared as two words
+    STRIP = 128  # rows that are numbered in every column while they are in the cache
 
 cdef uint64_t MIX = 0x9E3779B97F4A7C15ULL, OTHER_MIX = 0xBF58476D1CE4E5B9ULL
 cdef unsigned char[2 * HEAD] MASKS  # from MASKS + HEAD - n on, n bytes are set
 memset(MASKS, 255, HEAD)
+cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
+cdef int32_t[256][8] PLACES  # by `matches`: 1 + the position of each matching byte
+cdef unsigned char[256] N_PLACES
 
 cdef struct Label:
     uint64_t low, high  # the head, filled up with zeros
     int32_t start, size
 
 cdef struct Index:
-    int32_t* slots  # a hash table of 2^bits numbers of labels, or -1
+    int* slots  # a hash table of 2^bits numbers of labels, or -1
     Py_ssize_t bits
-    Label* labels
+    Label* labels  # with room for half as many
     Py_ssize_t n_labels
 
 
@@ -61,6 +66,27 @@ cdef inline uint64_t word_at(const unsigned char* text) noexcept nogil:
     cdef uint64_t word
     memcpy(&word, text, sizeof(word))
     return word
+
+
+cdef inline size_t matches(uint64_t word, int byte) noexcept nogil:
+    """Eight bits, one for each byte of the word, that are set where it is `byte`."""
+    cdef uint64_t other = word ^ byte * EACH_BYTE, low = 0x7F * EACH_BYTE
+    return (~((other & low) + low | other | low) >> 7) * 0x0102040810204080ULL >> 56
+
+
+cdef void fill_places() noexcept:
+    cdef unsigned char[8] text
+    cdef size_t pattern, found, i
+    for pattern in range(256):
+        for i in range(8):
+            text[i] = pattern >> i & 1
+        found = matches(word_at(text), 1)
+        for i in range(8):
+            PLACES[found][N_PLACES[found]] = i + 1
+            N_PLACES[found] += text[i]
+
+
+fill_places()
 
 
 cdef inline Label label_of(const unsigned char* text, int32_t start, int32_t size) noexcept nogil:
@@ -99,6 +125,19 @@ cdef inline int32_t code_of(Index* index, const unsigned char* text, Label label
     return index.n_labels - 1
 
 
+cdef int make_room(Index* index, Arena arena, const unsigned char* text, Py_ssize_t n) except -1:
+    """Move to a table that can take n more labels."""
+    cdef Index old = index[0]
+    cdef Py_ssize_t i
+    while <Py_ssize_t>1 << index.bits < 4 * (old.n_labels + n):
+        index.bits += 1
+    index.slots, index.n_labels = arena.ints(<Py_ssize_t>1 << index.bits, -1), 0
+    index.labels = <Label*>arena.take(<Py_ssize_t>1 << (index.bits - 1), sizeof(Label))
+    for i in range(old.n_labels):
+        code_of(index, text, old.labels[i])
+    return 0
+
+
 cdef hot number_cells(
     Index* index, const unsigned char* text, const int32_t* bound, Py_ssize_t stride,
     Py_ssize_t n_rows, int32_t* codes,
@@ -107,7 +146,6 @@ cdef hot number_cells(
     cdef Index own = index[0]  # in registers
     cdef const int32_t* end = codes + n_rows
     cdef uint64_t size, word
-    memset(own.slots, -1, sizeof(int32_t) << own.bits)
     while codes < end:
         size = bound[1] - bound[0] - 1
         if size > 8:
@@ -139,7 +177,7 @@ cdef class Cells:
             raise ValueError("expected some columns, and some rows of less than a gigabyte")
         self.n_columns = n_columns
         self.text = new_array(cnp.NPY_UINT8, size + 1 + HEAD)
-        self.bounds = new_array(cnp.NPY_INT32, size + 2)
+        self.bounds = new_array(cnp.NPY_INT32, size + 2 + 8)  # `cut_plain` writes ahead
         cdef unsigned char* text = <unsigned char*>cnp.PyArray_DATA(self.text)
         cdef int32_t* bounds = <int32_t*>cnp.PyArray_DATA(self.bounds)
         with nogil:
@@ -175,13 +213,18 @@ cdef class Cells:
     cdef void cut_plain(
         self, const unsigned char* text, Py_ssize_t size, int separator, int32_t* ends
     ) noexcept nogil:
-        """The same in half the time, for text that has no quote and no carriage return."""
-        cdef Py_ssize_t i, start = 0, stop, cell = 0
+        """The same a word at a time, for text that has no quote and no carriage return."""
+        cdef Py_ssize_t i, k, start = 0, stop, cell = 0
+        cdef size_t found
         while start < size:
             stop = <const unsigned char*>memchr(text + start, c"\n", size - start) - text
-            for i in range(start, stop):
-                ends[cell] = i + 1
-                cell += text[i] == separator
+            for i in range(start, stop, 8):
+                found = matches(word_at(text + i), separator)
+                for k in range(8):
+                    ends[cell + k] = <int32_t>i + PLACES[found][k]
+                cell += N_PLACES[found]
+            while ends[cell - 1] > stop:  # the last word reached into the next row
+                cell -= 1
             ends[cell] = start = stop + 1
             cell += 1
             if not self.end_row(cell):
@@ -194,26 +237,33 @@ cdef class Cells:
         self.n_rows += 1
         return True
 
-    def column(self, Py_ssize_t column):
-        """Each row's code, and the offsets and bytes of the texts, as Arrow holds a dictionary."""
-        if not 0 <= column < self.n_columns:
-            raise IndexError(f"there is no column {column}")
-        cdef Py_ssize_t bits = 1
-        while <Py_ssize_t>1 << bits < 2 * self.n_rows:
-            bits += 1
-        cdef cnp.ndarray codes = new_array(cnp.NPY_INT32, self.n_rows)
-        cdef cnp.ndarray slots = new_array(cnp.NPY_INT32, <Py_ssize_t>1 << bits)
-        cdef cnp.ndarray labels = new_array(cnp.NPY_UINT64, self.n_rows * sizeof(Label) // 8)
+    def columns(self, wanted):
+        """For each: its codes, and the offsets and bytes of its texts, as Arrow holds them."""
+        cdef Arena arena = Arena()
+        cdef Py_ssize_t n = len(wanted), i, first = 0, rows
+        cdef int* places = arena.ints(n, 0)
+        for i in range(n):
+            if not 0 <= wanted[i] < self.n_columns:
+                raise IndexError(f"there is no column {wanted[i]}")
+            places[i] = wanted[i]
+        cdef Index* indexes = <Index*>arena.take(n, sizeof(Index))
+        codes = new_array(cnp.NPY_INT32, n * self.n_rows).reshape(n, self.n_rows)
+        cdef int32_t* out = <int32_t*>cnp.PyArray_DATA(codes)
         cdef const unsigned char* text = <unsigned char*>cnp.PyArray_DATA(self.text)
-        cdef Index index = Index(
-            <int32_t*>cnp.PyArray_DATA(slots), bits, <Label*>cnp.PyArray_DATA(labels), 0
-        )
+        cdef const int32_t* bounds = <int32_t*>cnp.PyArray_DATA(self.bounds)
         with nogil:
-            number_cells(
-                &index, text, <int32_t*>cnp.PyArray_DATA(self.bounds) + column, self.n_columns,
-                self.n_rows, <int32_t*>cnp.PyArray_DATA(codes),
-            )
-        return codes, *joined(text, index.labels, index.n_labels)
+            while first < self.n_rows:
+                rows = min(STRIP, self.n_rows - first)
+                for i in range(n):
+                    if <Py_ssize_t>1 << indexes[i].bits < 2 * (indexes[i].n_labels + rows):
+                        with gil:
+                            make_room(indexes + i, arena, text, rows)
+                    number_cells(
+                        indexes + i, text, bounds + first * self.n_columns + places[i],
+                        self.n_columns, rows, out + i * self.n_rows + first,
+                    )
+                first += rows
+        return [(codes[i], *joined(text, indexes[i].labels, indexes[i].n_labels)) for i in range(n)]
 
 
 cdef tuple joined(const unsigned char* text, const Label* labels, Py_ssize_t n):

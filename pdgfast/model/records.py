@@ -180,7 +180,7 @@ class Codebook:
             codes, labels = (intervals and intervals.grouped(column)) or factorised(name, column)
             found = [self.position(name, label) for label in labels]
             out = by_variable[self._index[name]]
-            np.array([MISSING, *found], self.dtype).take(codes, out=out, mode="clip")
+            _take(np.array([MISSING, *found], self.dtype), codes, out)
             if not lenient and UNKNOWN in found and out.min(initial=0) == UNKNOWN:
                 row = int(out.argmin())
                 faults.append((row, name, labels[codes[row] - 1]))
@@ -214,6 +214,13 @@ class Codebook:
         return found[0] if len(found) == 1 else UNKNOWN
 
 
+def _take(table: Positions, codes: Positions, out: Positions) -> None:
+    if table.itemsize == codes.itemsize == 1:  # NumPy would widen the codes first
+        out[:] = np.frombuffer(codes.tobytes().translate(table.tobytes().ljust(256)), table.dtype)
+    else:
+        table.take(codes, out=out, mode="clip")
+
+
 def factorised(name: str, column: Any) -> tuple[Positions, Sequence[object]]:
     """Codes, 0 for a null, and the labels that they number from 1."""
     try:
@@ -240,9 +247,12 @@ def _factorised_arrow(column: Any) -> tuple[Positions, Sequence[object]]:
         return np.zeros(len(column), np.intp), []
     if not hasattr(column.type, "index_type"):
         column = column.dictionary_encode()
-    codes, at, before, dictionary = np.empty(len(column), np.intp), 0, 0, None
+    chunks = list(filter(len, getattr(column, "chunks", [column])))
+    few = sum(len(chunk.dictionary) for chunk in chunks) < np.iinfo(np.int8).max
+    codes: Any = np.empty(len(column), np.int8 if few else np.intp)
+    at, before, dictionary = 0, 0, None
     labels: list[object] = []
-    for chunk in filter(len, getattr(column, "chunks", [column])):
+    for chunk in chunks:
         if dictionary is None or not dictionary.equals(chunk.dictionary):
             dictionary, before = chunk.dictionary, len(labels)
             labels += cells(dictionary)
@@ -250,10 +260,11 @@ def _factorised_arrow(column: Any) -> tuple[Positions, Sequence[object]]:
         # From the buffers, as Arrow's fill_null would take longer than scoring the records.
         validity, data = indices.buffers()
         raw = np.frombuffer(data, str(indices.type), start + len(chunk))[start:]
-        np.add(raw, before + 1, out=out, dtype=np.intp, casting="unsafe")
+        np.add(raw, before + 1, out=out, dtype=codes.dtype, casting="unsafe")
         if indices.null_count:
             bits = np.frombuffer(validity, np.uint8)[start // 8 :]
-            out *= np.unpackbits(bits, count=start % 8 + len(raw), bitorder="little")[start % 8 :]
+            valid = np.unpackbits(bits, count=start % 8 + len(raw), bitorder="little")
+            out *= valid.view(np.int8)[start % 8 :]
         at += len(chunk)
     return codes, labels
 

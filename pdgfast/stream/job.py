@@ -19,7 +19,16 @@ from pdgfast.plan.settings import checked_settings
 from pdgfast.solve.sweep import Wanted, prepare_rows, record_rows, sweep
 from pdgfast.stream.kept import as_type, kept_types
 from pdgfast.stream.parquet import ParquetReader
-from pdgfast.stream.source import Block, Columns, RecordFile, is_parquet, pa, reading
+from pdgfast.stream.source import (
+    Block,
+    Columns,
+    RecordFile,
+    arrow_numbers,
+    arrow_texts,
+    is_parquet,
+    pa,
+    reading,
+)
 from pdgfast.stream.text import TextReader
 
 STATUSES = ("ok", "impossible", "invalid", "excluded")
@@ -147,14 +156,14 @@ class ScoringJob:
                         summary.unknown_cells += int((positions == UNKNOWN).sum())
                         np.maximum(positions, MISSING, out=positions)
                     n = len(positions)
-                    columns = [np.arange(first_row + row, first_row + row + n)]
+                    columns = [arrow_numbers(np.arange(first_row + row, first_row + row + n))]
                     try:
                         columns += self._results(cells, positions, solve, n_threads, summary)
                     except TooLargeError as error:
                         raise TooLargeError(f"counting from {where(0)}: {error}") from None
                     for column, kind in zip(block.kept, self._kept_types, strict=True):
                         columns.append(as_type(column.slice(at, step), kind))
-                    yield pa.table(columns, schema=self.schema)
+                    yield pa.Table.from_arrays(columns, schema=self.schema)
                     row += n
                     if advance:
                         advance(block.progress * n / block.n_rows, n)
@@ -235,7 +244,8 @@ class ScoringJob:
             column[invalid] = np.nan
         summary.statuses += Counter(dict(zip(STATUSES, np.bincount(status).tolist(), strict=False)))
         texts = self._imputed(cells, positions, invalid, n_threads) if options.impute else []
-        return [numbers[0], pa.array(STATUSES).take(status), *numbers[1:], *texts]
+        log_prob, *others = map(arrow_numbers, numbers)
+        return [log_prob, arrow_texts(STATUSES).take(arrow_numbers(status)), *others, *texts]
 
     def _imputed(
         self, cells: dict[str, Any], positions: Any, invalid: Any, n_threads: int

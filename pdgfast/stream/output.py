@@ -11,7 +11,7 @@ from typing import Any
 from pdgfast.errors import require
 from pdgfast.io.files import atomic_path, is_gzip
 from pdgfast.stream.kept import as_text
-from pdgfast.stream.source import PARQUET_SUFFIXES, STANDARD, pa
+from pdgfast.stream.source import PARQUET_SUFFIXES, STANDARD, arrow_texts, pa
 
 GROUP_BYTES = 1 << 24  # of a Parquet row group; the writer keeps notes on each until the end
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r\n])"
@@ -66,8 +66,8 @@ def _write_parquet(
 
 def _write_csv(file: Any, schema: Any, tables: Iterable[Any], n_kept: int) -> None:
     arrow = require("pyarrow.csv", "tables")
-    names = inert(pa.array(schema.names)).to_pylist()
-    arrow.write_csv(pa.table([pa.array([], pa.string())] * len(names), names), file)
+    names = inert(arrow_texts(schema.names)).to_pylist()
+    arrow.write_csv(pa.Table.from_arrays([arrow_texts([])] * len(names), names), file)
     options = arrow.WriteOptions(include_header=False, batch_size=1 << 13)
     for table in tables:
         columns = table.columns
@@ -75,11 +75,12 @@ def _write_csv(file: Any, schema: Any, tables: Iterable[Any], n_kept: int) -> No
             kind = columns[i].type
             if pa.types.is_floating(kind) or not pa.types.is_primitive(kind):
                 columns[i] = inert(columns[i])
-        arrow.write_csv(pa.table(columns, names), file, options)
+        arrow.write_csv(pa.Table.from_arrays(columns, names), file, options)
 
 
 def inert(column: Any) -> Any:
     """The column as text, with an apostrophe before what a spreadsheet would run as a formula."""
     pc, text = require("pyarrow.compute", "tables"), as_text(column)
     runs = pc.and_not(*(pc.match_substring_regex(text, regex) for regex in (_FORMULA, _NUMBER)))
-    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+    apostrophe, nothing = arrow_texts(["'", ""])
+    return pc.if_else(runs, pc.binary_join_element_wise(apostrophe, text, nothing), text)

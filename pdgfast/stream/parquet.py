@@ -67,7 +67,7 @@ class ParquetReader:
                 rows = batch.slice(min(max(start - at, 0), len(batch)), stop - max(start, at))
                 first, at = max(start, at), at + len(batch)
                 if len(rows):
-                    rows.validate(full=True)  # a damaged page can hold any index
+                    _validate(rows)
                     read = {i: self._decoded(i, rows[names[i]]) for i in wanted}
                     if self._index is not None:
                         some = self._index.labels[first : first + len(rows)]
@@ -89,6 +89,16 @@ class ParquetReader:
                 f"column {name!r} is not {encoding} text ({error}); see --encoding"
             ) from None
         return pa.array(texts, pa.string())
+
+
+def _validate(rows: Any) -> None:
+    """A damaged page can hold any index. Arrow's own check is slow where cells are missing."""
+    for column in rows.columns:
+        if pa.types.is_dictionary(column.type) and column.type.index_type == pa.int32():
+            indices = np.frombuffer(column.buffers()[1], np.uint32, column.offset + len(column))
+            if indices[column.offset :].max() < len(column.dictionary):  # those of nulls too
+                column = column.dictionary
+        column.validate(full=True)
 
 
 def _is_bytes(kind: Any) -> bool:

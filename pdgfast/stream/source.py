@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
+
 from pdgfast.errors import FileError, FormatError, InputError, PDGError, require
 from pdgfast.io.files import FilePath, file_name
 from pdgfast.model.names import Matcher, Variables
@@ -75,6 +77,19 @@ class Columns(NamedTuple):
             read[i] = pa.DictionaryArray.from_arrays(zeros, pa.array([value], pa.string()))
         cells = {name: read[i] for name, i in self.variables.items()}
         return Block(cells, [read[i] for i in self.kept], lines, progress)
+
+
+def arrow_numbers(numbers: Any) -> Any:
+    """`pa.array` without its import of pandas, which takes as long as scoring a million records."""
+    data = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, data])
+
+
+def arrow_texts(texts: Iterable[str]) -> Any:
+    """Likewise."""
+    data = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, data)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(data), *map(pa.py_buffer, (offsets, b"".join(data))))
 
 
 def kept_column(header: list[str], name: str) -> int:

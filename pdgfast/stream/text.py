@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from pdgfast.io.files import stated_encoding
 from pdgfast.io.source import NOT_UTF8
 from pdgfast.model import Variables
 from pdgfast.stream.header import Header, find_header
-from pdgfast.stream.source import STANDARD, Block, Columns, RecordFile, pa
+from pdgfast.stream.source import STANDARD, Block, Columns, RecordFile, arrow_numbers, pa
 
 BLOCK_BYTES = 1 << 22  # parsed at a time: enough rows to hide the cost of a call
 MAX_ROW_BYTES = 1 << 24  # a longer row is an unclosed quote, or no table at all
@@ -156,14 +156,14 @@ class TextReader:
             )
         if cells.n_rows != len(rows.lines):
             raise FormatError(f"the rows from line {rows.lines[0]} on cannot be told apart")
-        read = {i: _dictionary(*cells.column(i)) for i in columns.used}
+        used = columns.used
+        read = dict(zip(used, starmap(_dictionary, cells.columns(used)), strict=True))
         return columns.block(read, rows.lines, rows.progress)
 
 
 def _dictionary(codes: Any, offsets: Any, data: Any) -> Any:
     texts = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
-    indices = pa.Array.from_buffers(pa.int32(), len(codes), [None, pa.py_buffer(codes)])
-    return pa.DictionaryArray.from_arrays(indices, texts, safe=False)
+    return pa.DictionaryArray.from_arrays(arrow_numbers(codes), texts, safe=False)
 
 
 def _check_text(text: bytes | memoryview, first_line: int) -> None:

@@ -3,6 +3,8 @@
 import decimal
 import os
 import shutil
+import subprocess
+import sys
 import uuid
 
 import numpy as np
@@ -217,6 +219,27 @@ def test_kept_uuids_are_unchanged(files):
     column = pa.array([i.bytes for i in ids], pa.uuid())
     assert kept(files, [column, column], "o.parquet") == ids * 2
     assert kept(files, [column], "o.csv") == list(map(str, ids))
+
+
+def test_an_index_past_a_parquet_dictionary_is_refused(tmp_path):
+    model, path = pf.PDG({"x": ["a", "b", "c"]}), tmp_path / "in.parquet"
+    parquet.write_table(pa.table({"x": [*"abcabca", None, "b"]}), path, compression="none")
+    packed = bytes([0b00100100, 0b01001001])  # the eight indices, of two bits each
+    assert path.read_bytes().count(packed) == 1
+    path.write_bytes(path.read_bytes().replace(packed, bytes([0b11100100, 0b01001001])))
+    with pytest.raises(pf.FormatError, match="damaged"):
+        pf.stream.score_files(model, path, tmp_path / "out.csv")
+
+
+def test_scoring_files_does_not_import_pandas(tmp_path):
+    script = """if True:
+        import sys, pdgfast as pf
+        for name in "in.csv", "in.parquet":
+            pf.stream.score_files(pf.PDG({"x": 2}), name, "out" + name)
+        assert "pandas" not in sys.modules"""
+    (tmp_path / "in.csv").write_text("x\n0\n1\n")
+    parquet.write_table(pa.table({"x": ["0", None]}), tmp_path / "in.parquet")
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_damaged_parquet_is_named(files, capsys):

@@ -113,10 +113,21 @@ def test_cells_are_those_of_the_csv_module(seed):
     data = "".join(row + rng.choice(ends) for row in rows[1:]) + rows[0] + rng.choice(["", *ends])
     cells = text.Cells(np.frombuffer(data.encode(), np.uint8), ord(separator), width)
     expected = zip(*csv.reader(io.StringIO(data, newline=""), delimiter=separator), strict=True)
-    for i, own in enumerate(expected):
-        column = text._dictionary(*cells.column(i))
+    for own, found in zip(expected, cells.columns([*range(width)]), strict=True):
+        column = text._dictionary(*found)
         column.validate(full=True)
         assert column.to_pylist() == list(own) and len(column.dictionary) == len(set(own))
+
+
+def test_columns_of_few_and_many_texts_keep_their_codes_as_they_grow():
+    rng = np.random.default_rng(0)
+    numbers = rng.integers([2, 300, 5000], size=(3000, 3))
+    data = "".join(f"{a},{b},the number {c}\n" for a, b, c in numbers).encode()
+    cells = text.Cells(np.frombuffer(data, np.uint8), ord(","), 3)
+    for own, found in zip(numbers.T[::-1], cells.columns([2, 1, 0]), strict=True):
+        column = text._dictionary(*found)
+        assert [int(cell.split()[-1]) for cell in column.to_pylist()] == own.tolist()
+        assert len(column.dictionary) == len(set(own))
 
 
 def test_standard_input(score, monkeypatch):
