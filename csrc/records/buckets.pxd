@@ -35,6 +35,7 @@ cdef struct Buckets:
     # Given: one Variable, `waiting` and `strides` per variable, and room.
     const Scopes* scopes
     const int* is_target
+    bint network  # or else every table matters, and its derivative is wanted
     Variable* variables
     int* waiting
     int* strides

@@ -54,7 +54,7 @@ cdef inline bint enlist(Buckets* plan, int v, Factor* f, int stride) noexcept no
 cdef bint slice_table(Buckets* plan, int j) noexcept nogil:
     cdef const Scopes* scopes = plan.scopes
     cdef int axes[MAX_AXES]
-    cdef int n = 0, size = 1, stride = 1, i, v, child = scopes.members[scopes.starts[j]]
+    cdef int n = 0, size = 1, stride = 1, i, v
     for i in range(scopes.starts[j], scopes.starts[j + 1]):
         v = axes[n] = scopes.members[i]
         n += plan.variables[v].free
@@ -62,7 +62,10 @@ cdef bint slice_table(Buckets* plan, int j) noexcept nogil:
     cdef Factor* f = new_factor(plan, j, axes, n, size, 1)
     if f == NULL:
         return False
-    plan.variables[child].family, f.wanted = f, plan.is_target[child]
+    f.wanted = True
+    if plan.network:
+        v = scopes.members[scopes.starts[j]]
+        plan.variables[v].family, f.wanted = f, plan.is_target[v]
     for i in range(scopes.starts[j + 1] - 1, scopes.starts[j] - 1, -1):
         v = scopes.members[i]
         if plan.variables[v].free or plan.is_target[v]:
@@ -160,7 +163,7 @@ cdef bint eliminate(Buckets* plan, int v) noexcept nogil:
 
 
 cdef bint plan_buckets(Buckets* plan, const int* matters) noexcept nogil:
-    """Plan for the variables' `free` flags. False if there is too little room."""
+    """Plan for the variables' `free` flags. False if room or a variable's table is lacking."""
     cdef const Scopes* scopes = plan.scopes
     cdef Variable* x
     cdef Factor* f
@@ -171,10 +174,19 @@ cdef bint plan_buckets(Buckets* plan, const int* matters) noexcept nogil:
         x = plan.variables + v
         x.members, x.family, x.mark, plan.strides[v] = NULL, NULL, 0, 0
     for i in range(scopes.n_tables - 1, -1, -1):
-        v = plan.waiting[n_waiting] = scopes.members[scopes.starts[i]]
-        n_waiting += plan.variables[v].free
-        if matters[v] and not slice_table(plan, i):
+        if plan.network:
+            v = plan.waiting[n_waiting] = scopes.members[scopes.starts[i]]
+            n_waiting += plan.variables[v].free
+            if not matters[v]:
+                continue
+        if not slice_table(plan, i):
             return False
+    if not plan.network:
+        for v in range(scopes.n_variables):
+            plan.waiting[n_waiting] = v
+            n_waiting += plan.variables[v].free
+            if plan.variables[v].free and plan.variables[v].members == NULL:
+                return False
     while n_waiting:
         kept = 0
         for i in range(n_waiting):

@@ -64,7 +64,7 @@ cdef class ScaledFactors:
     cdef double* linear  # scaled so that none exceeds 1
     cdef double log_scale  # what that scaling took out of every world
     cdef double log_least  # no scaled world of positive weight has less
-    cdef bint exact_zeros  # whether no entry has underflowed
+    cdef double log_least_entry  # likewise for a scaled entry
     cdef readonly dict steps  # of recent sweeps
     cdef double steps_size
     cdef dict lookups  # by their products, and whether they are logs
@@ -73,7 +73,7 @@ cdef class ScaledFactors:
         cdef int j
         cdef Py_ssize_t i
         cdef double top, least
-        self.arena, self.network, self.exact_zeros = Arena(), network, True
+        self.arena, self.network = Arena(), network
         self.steps, self.lookups = {}, {}
         read_scopes(&self.scopes, self.arena, scopes)
         self.at = <Py_ssize_t*>self.arena.take(self.scopes.n_tables + 1, sizeof(Py_ssize_t))
@@ -98,7 +98,7 @@ cdef class ScaledFactors:
                 self.logs[i], self.linear[i] = given[i], exp(min(given[i] - top, 0))
             self.log_scale += top
             self.log_least += min(least - top, 0)
-            self.exact_zeros &= least - top > LOG_SAFE
+            self.log_least_entry = min(self.log_least_entry, least - top)
 
     @property
     def densities(self):
@@ -280,6 +280,11 @@ cdef int point_at(Call* call, cnp.ndarray records, Py_ssize_t n_variables) excep
     return 0
 
 
+cdef int visit(Call* call, cnp.ndarray rows) except -1:
+    call.rows, call.n_rows = <Py_ssize_t*>buffer_of(rows, cnp.NPY_INTP, len(rows)), len(rows)
+    return 0
+
+
 cdef object aligned_zeros(Py_ssize_t size):
     """Doubles that start at a cache line."""
     array = np.zeros(size + LINE // sizeof(double))
@@ -387,7 +392,7 @@ cdef class RecordBatch:
         return left, roles
 
     def each_alone(self, rows, targets, Py_ssize_t room, threads_for):
-        """Answer surveyed `rows` of a network by plans of their own, of up to `room` bytes.
+        """Answer surveyed `rows` by plans of their own, of up to `room` bytes.
 
         Returns which are left, as they need more room or logarithms. See `sweep` for `threads_for`.
         """
@@ -395,12 +400,17 @@ cdef class RecordBatch:
         cdef Watch watch = Watch()
         cdef Call call
         cdef Desk desk
-        cdef Own own = Own(self.factors.linear, self.factors.exact_zeros, room, 1)
+        cdef ScaledFactors factors = self.factors
+        cdef Own own = Own(
+            factors.linear, factors.log_least_entry > LOG_SAFE, room, 1, factors.log_scale
+        )
         cdef int v
         left = self.start(&call, arena, watch, rows, targets, NULL)
-        if not call.network or call.any_soft or call.counts != NULL or not 1024 <= room < 1 << 31:
-            raise ValueError("expected a network, no soft evidence or counts, and some room")
-        for v in targets:
+        if call.network == (call.counts != NULL) or not 1024 <= room < 1 << 31:
+            raise ValueError("expected a network or else counts, and some room")
+        if not call.network and (call.any_soft or call.n_targets):
+            raise ValueError("soft evidence and targets need a network")
+        for v in (*targets, *self.soft):
             own.most_states = max(own.most_states, call.scopes.cards[v])
         call.plan = &own
         call.scratch_size = set_desk(&call, &desk, NULL)
@@ -454,11 +464,36 @@ cdef class RecordBatch:
             if (<Steps>steps).wire(&call, watch) and not narrow:
                 factors.steps[kind, (<Steps>steps).roles.tobytes()] = steps
                 factors.steps_size += (<Steps>steps).kept_size
-        scratch = self.run(&call, cuts, splits, watch, n_threads, False, None)
-        if left.any():
-            rows = np.flatnonzero(left) if rows is None else rows[left]
-            call.rows, call.n_rows = <Py_ssize_t*>cnp.PyArray_DATA(rows), len(rows)
-            self.run(&call, cuts, splits, watch, n_threads, True, scratch)
+        scratch = self.run(&call, cuts, splits, watch, n_threads, PLAIN, None)
+        if not left.any():
+            return
+        rows = np.flatnonzero(left) if rows is None else rows[left]
+        if call.counts != NULL and not (call.network or call.any_soft):
+            if exp(factors.log_least_entry) >= SPAN:
+                rows = self.count_rescaled(call, whole, rows, left, watch, n_threads, scratch)
+        if len(rows):
+            visit(&call, rows)
+            self.run(&call, cuts, splits, watch, n_threads, LOGS, scratch)
+
+    cdef object count_rescaled(
+        self, Call call, Steps steps, rows, left, Watch watch, int n_threads, scratch
+    ):
+        """Returns the rows that need logs. These spoil the counts, so the others are done again."""
+        cdef double* total = call.counts
+        cdef Py_ssize_t i
+        unfit = rows[:0]
+        while len(rows):
+            counts = np.zeros(call.n_counts)
+            call.counts = doubles(counts, call.n_counts)
+            visit(&call, rows)
+            self.run(&call, [steps], [], watch, n_threads, RESCALED, scratch)
+            failed = left[: len(rows)]
+            if not failed.any():
+                for i in range(call.n_counts):
+                    total[i] += call.counts[i]
+                break
+            unfit, rows = np.union1d(unfit, rows[failed]), rows[~failed]
+        return unfit
 
     cdef list splits(self, const Call* call, Products products, Steps whole, double room):
         """The variables that sort the records into cuts.
@@ -486,8 +521,10 @@ cdef class RecordBatch:
         return steps or write_steps(call, products, roles, width, NULL)
 
     cdef object run(
-        self, Call* call, list cuts, list splits, Watch watch, int n_threads, bint logs, scratch
+        self, Call* call, list cuts, list splits, Watch watch, int n_threads,
+        Arithmetic arithmetic, scratch,
     ):
+        cdef bint logs = arithmetic == LOGS
         cdef Arena arena = Arena()
         cdef Steps steps = cuts[0]
         cdef Products products = steps.products
@@ -508,6 +545,8 @@ cdef class RecordBatch:
         for i, steps in enumerate(cuts):
             plan.sweeps[i] = self.with_numbers(steps, logs)
             plan.sweeps[i].lookups = lookups
+            if arithmetic == RESCALED:
+                plan.sweeps[i].rescales, plan.sweeps[i].floor = True, 0
             work += plan.sweeps[i].work / len(cuts)
             call.scratch_size = max(call.scratch_size, steps.scratch_size)
         call.scratch_size += QUEUE_BYTES << plan.n_splits

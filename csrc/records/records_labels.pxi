@@ -17,7 +17,7 @@ cdef enum:
 
 
 cdef struct Listing:
-    const Py_ssize_t* starts  # the record at place i has labels[starts[i]:starts[i + 1]]
+    const Py_ssize_t* starts  # record i has labels[starts[i]:starts[i + 1]]
     const int* labels
     const int* cards
     const int* lacking  # per variable: whether some record does
@@ -43,25 +43,26 @@ cdef hot split_factors(Listing* listing, double* spare) noexcept nogil:
                 top[k] = max(top[k], logs[e * n + k])
         for e in range(listing.cards[v]):
             for k in range(n):
-                sums[k] += vexp(logs[e * n + k] - top[k])
+                rows[e * n + k] = vexp(logs[e * n + k] - top[k])
+                sums[k] += rows[e * n + k]
         for k in range(n):
-            sums[k] = vlog(sums[k]) + top[k]
-            prior[k] += sums[k]
+            top[k] += vlog(sums[k])
+            prior[k] += top[k]
+            top[k], sums[k] = max(top[k], -DBL_MAX), 1 / max(sums[k], 1)
         for e in range(listing.cards[v]):
             for k in range(n):
-                logs[k] -= max(sums[k], -DBL_MAX)
-            logs += n
+                logs[k] -= top[k]
+                rows[k] *= sums[k]
+            logs, rows = logs + n, rows + n
     listing.log_scale = -DBL_MAX
     for k in range(n):
         listing.log_scale = max(listing.log_scale, prior[k])
     for k in range(n):
         prior[k] -= listing.log_scale
-    logs = listing.log_rows
-    for k in range(listing.prior_at + n):
-        rows[k] = vexp(logs[k])
+        rows[k] = vexp(prior[k])
 
 
-cdef void count_missing(const Listing* listing, double* counts, row unseen) noexcept nogil:
+cdef hot count_missing(const Listing* listing, double* counts, row unseen) noexcept nogil:
     cdef Py_ssize_t n = listing.n_lanes, at = 0, v, e, k
     for v in range(listing.n_variables):
         if listing.lacking[v]:
@@ -134,8 +135,10 @@ cdef inline void visit_labels(
     cdef const int* labels
     cdef const int* end
     cdef double* out
-    cdef Py_ssize_t strip, r, k
-    for strip in range(max(starts[n] - starts[n - 1] - 1, 0) // STRIP + 1):  # the last is longest
+    cdef Py_ssize_t strip, r, k, longest = 1
+    for r in range(n):
+        longest = max(longest, starts[r + 1] - starts[r])
+    for strip in range((longest + STRIP - 1) // STRIP):
         for r in range(n):
             labels = listing.labels + min(starts[r] + strip * STRIP, starts[r + 1])
             end = listing.labels + min(starts[r] + (strip + 1) * STRIP, starts[r + 1])
@@ -177,6 +180,20 @@ cdef inline double weigh_in_logs(
     return top
 
 
+cdef inline void count_classes(
+    double* counts, const double* classes, Py_ssize_t n, Py_ssize_t n_lanes, int width
+) noexcept nogil:
+    """Add n records' classes, whose sum stays in registers meanwhile."""
+    cdef double total[CLASSES]
+    cdef Py_ssize_t r, k
+    for k in range(n_lanes // width):
+        fill(total, 0, width)
+        for r in range(n):
+            keep_loop()
+            add_classes(total, classes + r * n_lanes + k * width, width)
+        add_classes(counts + k * width, total, width)
+
+
 cdef inline void classify(
     const Call* call, Py_ssize_t first, Py_ssize_t last, double* classes, double* counts,
     Py_ssize_t n_lanes, int width,
@@ -185,10 +202,9 @@ cdef inline void classify(
     cdef double totals[LANES]
     cdef double log_z[LANES]
     cdef double weight
-    cdef Py_ssize_t rows[LANES]
     cdef Py_ssize_t r, k, n
     while first < last:
-        n = find_rows(call, first, rows, LANES)
+        n = min(last - first, <Py_ssize_t>LANES)
         visit_labels(&listing, first, n, classes, NULL, False, n_lanes, width)
         for r in range(LANES):
             keep_loop()
@@ -202,10 +218,10 @@ cdef inline void classify(
             totals[r] = 1 / totals[r] if totals[r] > 0 else 0
         for r in range(n):
             keep_loop()
-            call.log_z[rows[r]], weight = log_z[r], call.weights[rows[r]]
+            call.log_z[first + r], weight = log_z[r], call.weights[first + r]
             for k in range(r * n_lanes, (r + 1) * n_lanes):
                 classes[k] = classes[k] * totals[r] * weight
-            add_classes(counts + listing.prior_at, classes + r * n_lanes, n_lanes)
+        count_classes(counts + listing.prior_at, classes, n, n_lanes, width)
         visit_labels(&listing, first, n, classes, counts, False, n_lanes, width)
         first += LANES
 
@@ -229,13 +245,12 @@ cdef hot labels_task(
 cdef class LabelLists:
     """Records as lists of labels, which are numbered through the states of each variable in turn.
 
-    The shortest lists come first, so that the processor foresees where each ends.
+    They are fastest in order of length, as the processor then foresees where each ends.
     """
 
     cdef Arena arena
     cdef Listing listing
-    cdef object order
-    cdef Py_ssize_t n_labels
+    cdef Py_ssize_t n_labels, n_records
 
     def __cinit__(self, cards, cnp.ndarray records not None):
         cdef Py_ssize_t n_variables = len(cards), n = len(records), at = 0, place, v
@@ -243,19 +258,16 @@ cdef class LabelLists:
         cdef Call call
         cdef int cell, label
         point_at(&call, records, n_variables)
-        self.arena, self.n_labels = Arena(), cards.sum(dtype=np.int64)
+        self.arena, self.n_labels, self.n_records = Arena(), cards.sum(dtype=np.int64), n
         cdef const int* card = copied(self.arena, cards)
         cdef int* lacking = self.arena.ints(n_variables, 0)
         if cards.ndim != 1 or cards.min(initial=1) < 1 or self.n_labels >> 31:
             raise ValueError("expected fewer than 2^31 labels, and some for each variable")
-        lengths = np.count_nonzero(records >= 0, axis=1)
-        self.order = np.argsort(lengths, kind="stable")
-        cdef Py_ssize_t room = lengths.sum()
-        cdef const Py_ssize_t* rows = <Py_ssize_t*>buffer_of(self.order, cnp.NPY_INTP, n)
+        cdef Py_ssize_t room = np.count_nonzero(records >= 0)
         cdef Py_ssize_t* starts = <Py_ssize_t*>self.arena.take(n + 1, sizeof(Py_ssize_t))
         cdef int* labels = self.arena.ints(room + 1, 0)
         for place in range(n):
-            cells, label = call.cells + rows[place] * call.record_stride, 0
+            cells, label = call.cells + place * call.record_stride, 0
             for v in range(n_variables):
                 cell = cell_of(&call, cells, v)
                 if not -1 <= cell < card[v] or at > room:
@@ -286,7 +298,7 @@ cdef class LabelLists:
         listing.log_rows, listing.rows = doubles(logs, call.n_counts), doubles(rows, call.n_counts)
         cdef double* spare = <double*>arena.take(2 * n_lanes, sizeof(double))
         split_factors(&listing, spare)
-        call.n_rows, call.rows = len(self.order), <Py_ssize_t*>cnp.PyArray_DATA(self.order)
+        call.n_rows = self.n_records
         log_z = np.empty(call.n_rows)
         call.log_z, call.weights = doubles(log_z, call.n_rows), doubles(weights, call.n_rows)
         call.counts, call.plan = doubles(counts, call.n_counts), &listing

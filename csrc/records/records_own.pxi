@@ -8,9 +8,12 @@
 #
 # Nothing is divided, so zeros need no care. Neighbours with the same missing cells share a plan,
 # and take a vector lane each.
+#
+# Soft evidence multiplies its variable's own table. Any factors, of a network or not, can also give
+# expected counts: each entry times the derivative of log Z.
 
 cdef extern from "<fenv.h>" nogil:
-    int FE_UNDERFLOW
+    int FE_OVERFLOW, FE_UNDERFLOW
     int feclearexcept(int)
     int fetestexcept(int)
 
@@ -25,6 +28,7 @@ cdef struct Own:
     const double* tables
     bint exact_zeros  # whether no entry of the tables has underflowed
     Py_ssize_t room, most_states
+    double log_scale  # that was taken out of the tables
 
 
 cdef struct Variant:
@@ -40,6 +44,7 @@ cdef struct Desk:
     int* matters
     int* offsets  # per factor: where a single record's cells point in its table
     double* scores
+    double* weights  # the soft evidence on one variable
     double* values  # then the derivatives, and then the variants
     Variant* variants  # the one whose product comes first is last
 
@@ -53,7 +58,7 @@ cdef Py_ssize_t set_desk(const Call* call, Desk* d, char* start) noexcept nogil:
     """Divide the memory at `start`, and return its size."""
     cdef const Own* own = <const Own*>call.plan
     cdef Py_ssize_t n = call.scopes.n_variables + 1, n_factors = max_factors(call.scopes), used = 0
-    d.plan.scopes, d.plan.is_target = call.scopes, call.is_target
+    d.plan.scopes, d.plan.is_target, d.plan.network = call.scopes, call.is_target, call.network
     d.plan.pool_size, d.plan.max_entries = own.room // 3, own.room * 2 // 3 // ENTRY_BYTES
     d.plan.variables = <Variable*>next_part(start, &used, n * sizeof(Variable))
     d.plan.waiting = <int*>next_part(start, &used, n * sizeof(int))
@@ -65,6 +70,7 @@ cdef Py_ssize_t set_desk(const Call* call, Desk* d, char* start) noexcept nogil:
     d.offsets = <int*>next_part(start, &used, n_factors * sizeof(int))
     d.variants = <Variant*>next_part(start, &used, n_factors * sizeof(Variant))
     d.scores = <double*>next_part(start, &used, ALIKE * own.most_states * sizeof(double))
+    d.weights = <double*>next_part(start, &used, own.most_states * sizeof(double))
     d.plan.pool = <char*>next_part(start, &used, d.plan.pool_size)
     d.values = <double*>next_part(start, &used, d.plan.max_entries * ENTRY_BYTES)
     return used
@@ -116,6 +122,36 @@ cdef inline void load_table(
         for r in range(width):
             out[i * width + r] = table[f.in_a[i] + offsets[r]]
     d.offsets[f - d.plan.factors] = offsets[0]
+
+
+cdef inline double soft_weights(const Call* call, int v, Py_ssize_t record, row out) noexcept nogil:
+    """A record's likelihoods for a variable, divided by what this returns: the largest."""
+    cdef Py_ssize_t card = call.scopes.cards[v], e
+    cdef const double* given = call.soft[v] + record * card
+    cdef double top = 0
+    for e in range(card):
+        top = max(top, given[e])
+    for e in range(card):
+        out[e] = given[e] / top if top > 0 else 0
+    return top
+
+
+cdef inline int child_of(const Call* call, const Factor* f) noexcept nogil:
+    return call.scopes.members[call.scopes.starts[f.table]]
+
+
+cdef inline double soften(
+    const Call* call, Desk* d, const Factor* f, int lane, row out, int width
+) noexcept nogil:
+    """Multiply one lane of a slice by the soft evidence on its first axis, and return its scale."""
+    cdef int v = child_of(call, f)
+    cdef Py_ssize_t n = call.scopes.cards[v] if d.plan.variables[v].free else 1, e, i
+    cdef Py_ssize_t size = f.size // n, cell = d.cells[lane * call.scopes.n_variables + v]
+    cdef double top = soft_weights(call, v, d.records[lane], d.weights)
+    for e in range(n):
+        for i in range(e * size, (e + 1) * size):
+            out[i * width] *= d.weights[cell + e]
+    return top
 
 
 cdef inline void sum_terms(
@@ -216,9 +252,12 @@ cdef inline int complete(
 
 
 cdef inline void retract(
-    const Call* call, Desk* d, int v, int cell, int first, int n_zeros
+    const Call* call, Desk* d, int lane, int v, int cell, int first, int n_zeros
 ) noexcept nogil:
-    """The scores of VARIANTS states from `first` on, where `n_zeros` components sum to 0."""
+    """The scores of VARIANTS states from `first` on, where `n_zeros` components sum to 0.
+
+    They lack the target's own soft evidence.
+    """
     cdef const Member* member = d.plan.variables[v].members
     cdef double* scores = d.scores + first
     cdef double* out = d.values + 2 * <Py_ssize_t>d.plan.n_entries
@@ -245,6 +284,9 @@ cdef inline void retract(
             keep_loop()
             for r in range(VARIANTS):
                 out[i * VARIANTS + r] = table[f.in_a[i] + shifts[r]]
+        if call.soft[child_of(call, f)] != NULL and child_of(call, f) != v:
+            for r in range(VARIANTS):
+                soften(call, d, f, lane, out + r, VARIANTS)
         n = complete(d, Variant(f, out), n, scores, &n_zeros)
         out, member = out + f.size * VARIANTS, member.next
     while n:
@@ -271,7 +313,7 @@ cdef inline void answer(
 ) noexcept nogil:
     """Answer the n records from `lane` on, and find the least sum in each.
 
-    Only a single record is retracted, or gets the right posteriors if it is impossible.
+    Only a single record is retracted or counted, or gets the right posteriors if it is impossible.
     """
     cdef const int* cells = d.cells + lane * <Py_ssize_t>call.scopes.n_variables
     cdef double* values = d.values
@@ -281,14 +323,18 @@ cdef inline void answer(
     cdef double total[ALIKE]
     cdef Py_ssize_t k, r, v, e, size, at
     cdef int n_zeros = 0
+    cdef double seed
     fill(values, 1, width)
     fill(least, 1, width)
-    fill(total, 0, width)
+    fill(total, (<const Own*>call.plan).log_scale, width)
     for k in range(1, d.plan.n_factors):
         f = d.plan.factors + k
         out = values + f.at * <Py_ssize_t>width
         if f.table >= 0:
             load_table(call, d, f, cells, out, width)
+            if call.any_soft and call.soft[child_of(call, f)] != NULL:
+                for r in range(width):
+                    total[r] += vlog(soften(call, d, f, lane + r, out + r, width))
         else:
             sum_product(f, out, values + f.a.at * width, values + f.b.at * width, width, width)
         if f.parent == NULL:
@@ -301,13 +347,14 @@ cdef inline void answer(
     if call.log_z != NULL:
         for r in range(n):
             call.log_z[d.records[lane + r]] = total[r]
-    if not call.n_targets:
+    if not call.n_targets and (call.counts == NULL or n_zeros):
         return
     memset(derivatives, 0, d.plan.n_entries * <Py_ssize_t>width * sizeof(double))
     for k in range(d.plan.n_factors - 1, 0, -1):
         f = d.plan.factors + k
         if f.parent == NULL:
-            fill(derivatives + f.at * <Py_ssize_t>width, 1, width)
+            seed = 1 if call.counts == NULL else 1 / values[f.at]
+            fill(derivatives + f.at * <Py_ssize_t>width, seed, width)
         if f.wanted and f.table < 0:
             differentiate(f, values, derivatives, width)
     for v in range(call.scopes.n_variables):
@@ -324,7 +371,11 @@ cdef inline void answer(
                 fill(d.scores, 0, call.scopes.cards[v])
         elif width == 1:
             for e in range((call.scopes.cards[v] + VARIANTS - 1) // VARIANTS):
-                retract(call, d, v, cells[v], e * VARIANTS, n_zeros)
+                retract(call, d, lane, v, cells[v], e * VARIANTS, n_zeros)
+            if call.soft[v] != NULL:
+                soft_weights(call, v, d.records[lane], d.weights)
+                for e in range(call.scopes.cards[v]):
+                    d.scores[e] *= d.weights[e]
         write_proba(call, d.records + lane, n, v, d.scores, total, False, width)
         for r in range(width):
             least[r] = min(least[r], total[r])
@@ -346,8 +397,28 @@ cdef bint underflows(const Call* call, Desk* d, int lane) noexcept nogil:
     return fetestexcept(FE_UNDERFLOW) or not (<const Own*>call.plan).exact_zeros
 
 
+cdef bint count_one(const Call* call, Desk* d, int lane, double* counts) noexcept nogil:
+    """Answer a record and add its expected counts. False if plain numbers cannot."""
+    cdef const double* derivatives = d.values + d.plan.n_entries
+    cdef const Factor* f
+    cdef double* table
+    cdef double least, weight = 1 if call.weights == NULL else call.weights[d.records[lane]]
+    cdef Py_ssize_t k, i
+    feclearexcept(FE_UNDERFLOW | FE_OVERFLOW)
+    answer_one(call, d, lane, &least)
+    if fetestexcept(FE_UNDERFLOW | FE_OVERFLOW) or not (<const Own*>call.plan).exact_zeros:
+        return False
+    for k in range(1, d.plan.n_factors):
+        f = d.plan.factors + k
+        if f.table >= 0 and least > 0:
+            table = counts + call.table_at[f.table] + d.offsets[k]
+            for i in range(f.size):
+                table[f.in_a[i]] += weight * (d.values[f.at + i] * derivatives[f.at + i])
+    return True
+
+
 cdef void own_task(
-    const Call* call, Py_ssize_t first, Py_ssize_t last, char* scratch, double* _counts
+    const Call* call, Py_ssize_t first, Py_ssize_t last, char* scratch, double* counts
 ) noexcept nogil:
     cdef Desk d
     cdef double least[ALIKE]
@@ -363,13 +434,17 @@ cdef void own_task(
         if not n:
             planned, fits = True, plan_record(call, &d, row_of(call, first))
             continue
-        if fits and n == ALIKE and not d.plan.retracts:
-            answer_alike(call, &d, least)
-        elif fits:
+        if fits and call.counts != NULL:
             for r in range(n):
-                answer_one(call, &d, r, least + r)
-        for r in range(n):
-            call.left[first + r] = not fits or (least[r] < SAFE and underflows(call, &d, r))
+                call.left[first + r] = not count_one(call, &d, r, counts)
+        else:
+            if fits and n == ALIKE and not d.plan.retracts:
+                answer_alike(call, &d, least)
+            elif fits:
+                for r in range(n):
+                    answer_one(call, &d, r, least + r)
+            for r in range(n):
+                call.left[first + r] = not fits or (least[r] < SAFE and underflows(call, &d, r))
         first += n
         if thread_number() == 0:  # the one that Python called
             tend(call.monitor, 10. * n * d.plan.n_entries)

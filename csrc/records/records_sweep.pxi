@@ -2,9 +2,14 @@
 #
 # No factor exceeds 1, so underflow costs Z at most 1e-308 per operation, times a bound on the
 # derivatives that is 1 in a network. A record with a smaller Z than that allows is redone in logs.
+#
+# For counts there is a faster way to try first: each product is rescaled to a largest entry of 1.
+# While every entry is 0 or at least SPAN, nothing underflows. Whether that holds depends on the
+# cut, and so on the batch, which only counts may do.
 
 cdef double SAFE = 1e-280  # leaves room for 1e12 underflows below rounding
 cdef double LOG_SAFE = -644
+cdef double SPAN = 1e-150
 cdef double LOG_COST = 10  # of a sweep in logs, against a plain one
 
 cdef enum:
@@ -26,6 +31,10 @@ cdef double least_safe(const Call* call, ScaledFactors factors, const int* roles
     return 0 if factors.log_least > LOG_SAFE and not call.any_soft else floor
 
 
+cdef enum Arithmetic:
+    PLAIN, RESCALED, LOGS
+
+
 cdef struct Cuts:
     # A sweep for each subset of the split variables: bit i of its number says that the records
     # observe split i, which is then clamped.
@@ -42,7 +51,7 @@ cdef struct Group:
     Py_ssize_t records[LANES]
     double log_scale[LANES]
     double weights[LANES]  # in the counts
-    double least[LANES]  # of the totals that were divided by
+    double least[LANES]  # of the totals that were divided by, or of the rescaled entries
 
 
 cdef inline double one(bint logs) noexcept nogil:
@@ -282,6 +291,32 @@ cdef inline void contract(
         add_terms(call, step, g, out, 3, logs, width)
 
 
+cdef inline void rescale(Group* g, row x, int size, bint forward, int width) noexcept nogil:
+    """Derivatives need no record of their scale, as each table's counts are made to sum to 1."""
+    cdef double top[LANES]
+    cdef double least[LANES]
+    cdef Py_ssize_t i, r
+    for r in range(width):
+        top[r], least[r] = 0, g.least[r]
+    for i in range(size):
+        keep_loop()
+        for r in range(width):
+            top[r] = max(top[r], x[i * width + r])
+    for r in range(width):
+        top[r] = 1 / top[r] if top[r] >= SPAN * SPAN else 1
+    for i in range(size):
+        keep_loop()
+        for r in range(width):
+            x[r] *= top[r]
+            least[r] = min(least[r], x[r] if x[r] > 0 else 1)
+        x += width
+    for r in range(width):
+        g.least[r] = least[r]
+    if forward:
+        for r in range(width):
+            g.log_scale[r] -= vlog(top[r])
+
+
 cdef inline bint all_underflow(const Sweep* sweep, const Group* g, int width) noexcept nogil:
     cdef const double* z = g.rows + sweep.z_at * <Py_ssize_t>width
     cdef int n_safe = 0, r
@@ -304,6 +339,15 @@ cdef inline void seed(const Call* call, Group* g, row out, bint logs, int width)
                 g.weights[r] = 1 if call.weights == NULL else call.weights[g.records[r]]
 
 
+cdef inline double sum_lanes(row x, int width) noexcept nogil:
+    cdef Py_ssize_t r, n = width // 4
+    for r in range(n):
+        x[r] += x[r + n] + (x[r + 2 * n] + x[r + 3 * n])
+    for r in range(1, n):
+        x[0] += x[r]
+    return x[0]
+
+
 cdef inline void count(
     const Call* call, const Step* step, const Group* g, row derivative, double* counts,
     bint logs, int width,
@@ -312,27 +356,34 @@ cdef inline void count(
     cdef const double* table = (<const Sweep*>call.plan).tables + call.table_at[t.source]
     cdef int offsets[LANES]
     cdef double shares[LANES]
-    cdef Py_ssize_t i, r, at
+    cdef double totals[LANES]
+    cdef double share
+    cdef double* x
+    cdef Py_ssize_t i, r
     counts += call.table_at[t.source]
     find_offsets(call, t, g, offsets, width)
+    fill(totals, 0, width)
     for i in range(t.size):
-        if t.kind == SLICE or logs or width == 1:
+        if t.kind == SLICE:
             for r in range(width):
-                at = step.out.outer[i] + offsets[r] if t.kind == SLICE else i
-                if g.weights[r] > 0:
-                    counts[at] += g.weights[r] * (
-                        vexp(table[at] + derivative[r]) if logs else table[at] * derivative[r]
-                    )
+                shares[r] = table[step.out.outer[i] + offsets[r]]
         else:
-            for r in range(LANES):
-                shares[r] = g.weights[r] * (table[i] * derivative[r]) if g.weights[r] > 0 else 0
-            for r in range(LANES // 4):
-                shares[r] += shares[r + LANES // 4] + (
-                    shares[r + LANES // 2] + shares[r + 3 * LANES // 4]
-                )
-            for r in range(1, LANES // 4):
-                shares[0] += shares[r]
-            counts[i] += shares[0]
+            fill(shares, table[i], width)
+        x = derivative + i * width
+        for r in range(width):
+            share = vexp(shares[r] + x[r]) if logs else shares[r] * x[r]
+            x[r] = share if g.weights[r] > 0 else 0
+            totals[r] += x[r]
+    for r in range(width):
+        totals[r] = 1 / totals[r] if totals[r] > 0 else 0
+    for i in range(t.size):
+        for r in range(width):
+            shares[r] = derivative[r] * totals[r] * g.weights[r]
+        if t.kind == SLICE:
+            for r in range(width):
+                counts[step.out.outer[i] + offsets[r]] += shares[r]
+        else:
+            counts[i] += sum_lanes(shares, width)
         derivative += width
 
 
@@ -344,6 +395,7 @@ cdef inline void run_steps(
     cdef double* out
     cdef double total[LANES]
     cdef Py_ssize_t k, r
+    cdef bint forward = True
     for k in range(sweep.n_steps):
         step = sweep.steps + k
         out = g.rows + step.out.at * <Py_ssize_t>width
@@ -354,6 +406,8 @@ cdef inline void run_steps(
                 return
         if step.kind == PRODUCT:
             contract(call, step, g, out, logs, width)
+            if not logs and sweep.rescales:
+                rescale(g, out, step.out.tensor.size, forward, width)
         elif step.kind == EVIDENCE:
             load_evidence(step.tensor, g, out, logs, width)
         elif step.kind == SLICE:
@@ -366,6 +420,7 @@ cdef inline void run_steps(
             if not logs and all_underflow(sweep, g, width):
                 return
             seed(call, g, out, logs, width)
+            forward = False
         elif step.kind == COUNT:
             count(call, step, g, out, counts, logs, width)
         else:
@@ -462,6 +517,7 @@ cdef inline void sweep_group(
     cdef uint8_t left[LANES]
     cdef uint8_t* all_left = call.left
     cdef bint wrong, logs = sweep.logs
+    cdef double floor
     start_group(call, &g, scratch)
     g.n = n
     for r in range(n, width):
@@ -480,8 +536,9 @@ cdef inline void sweep_group(
         for r in range(n):
             call.log_z[g.records[r]] = g.log_scale[r]
     if not logs:
+        floor = SPAN if sweep.rescales else sweep.floor
         for r in range(width):
-            left[r] = not ((z[r] >= sweep.floor) & (g.least[r] >= sweep.floor))
+            left[r] = not ((z[r] >= sweep.floor) & (g.least[r] >= floor))
         for r in range(n):
             all_left[places[r]] = left[r]
 

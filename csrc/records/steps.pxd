@@ -79,7 +79,7 @@ cdef struct Step:
 
 cdef struct Sweep:
     int width, n_steps
-    bint logs
+    bint logs, rescales
     Step* steps
     Py_ssize_t n_rows
     int z_at

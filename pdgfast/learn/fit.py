@@ -86,17 +86,17 @@ class Objective:
     def __call__(self, tables: Floats) -> Point:
         of, own = self.likelihood, self.constant
         expected: Floats | float = 0.0
-        values, counts = of.expect(tables, self.sample)
+        logs = of.weighted_logs(tables)
+        values, counts = of.expect(tables, logs, self.sample)
         if values.max() == math.inf:
             ruled_out = self.sample.rows[values == math.inf]
             return Point(tables, math.inf, counts, expected, int(ruled_out.min()))
         if own is None:
-            (own,), masses = of.expect(tables, Sample.blank(of.model))
+            (own,), masses = of.expect(tables, logs, Sample.blank(of.model))
             expected = self.size * masses
         loss = float((self.sample.weights * (values - own)).sum())
-        with np.errstate(divide="ignore"):
-            logs = np.log(np.where(self.pseudocount > 0, tables, 1))
-        loss -= float((self.pseudocount * of.beta * logs).sum())
+        np.copyto(logs, 0, where=self.pseudocount == 0)
+        loss -= float((self.pseudocount * logs).sum())
         return Point(tables, loss, counts + self.pseudocount, expected, None)
 
 
@@ -161,7 +161,8 @@ def fit(
 def _own_masses(objective: Objective) -> Floats:
     """μ(s) p(t|s) for each entry, where μ is the model's distribution."""
     of = objective.likelihood
-    return of.by_row(of.expect(of.tables, Sample.blank(of.model))[1]) * of.tables
+    _, masses = of.expect(of.tables, of.weighted_logs(of.tables), Sample.blank(of.model))
+    return of.by_row(masses) * of.tables
 
 
 def _first_points(objective: Objective) -> tuple[Point, Point]:

@@ -47,7 +47,10 @@ def weighted(
 
 
 class Sample(NamedTuple):
-    """Distinct records, each with its total weight and the row where it first stood."""
+    """Distinct records, each with its total weight and the row where it first stood.
+
+    Those with the fewest cells come first, which suits the kernel for a latent class.
+    """
 
     records: Positions
     weights: Floats
@@ -61,13 +64,16 @@ class Sample(NamedTuple):
             raise InputError(
                 f"weights must be {len(records)} numbers from 0 to {WEIGHT_RANGE[1]:g}"
             )
-        rows = np.flatnonzero((each > 0) & (records != MISSING).any(axis=1))
+        lengths = np.count_nonzero(records != MISSING, axis=1)
+        rows = np.flatnonzero((each > 0) & (lengths > 0))
         if not rows.size:
             raise InputError("there is no record with an observed cell and a weight above 0")
         kept = np.ascontiguousarray(records[rows], np.min_scalar_type(-2 - int(records.max())))
         keys = kept.view(f"V{kept[0].nbytes}").ravel()
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        return cls(kept[first], np.bincount(group, each[rows]).astype(float), rows[first])
+        order = np.argsort(lengths[rows[first]], kind="stable")
+        totals, first = np.bincount(group, each[rows]).astype(float), first[order]
+        return cls(kept[first], totals[order], rows[first])
 
     @classmethod
     def blank(cls, model: Model) -> Sample:
@@ -114,13 +120,19 @@ class Likelihood:
             edges[edge.name] = replace(edge, table=table.copy())
         return model.with_edges(edges.values())
 
-    def expect(self, tables: Floats, sample: Sample) -> tuple[Floats, Floats]:
-        """I with each record observed, and the weighted sum of the solutions' μ(s,t)."""
+    def weighted_logs(self, tables: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self.beta * np.log(tables)
+
+    def expect(self, tables: Floats, own_logs: Floats, sample: Sample) -> tuple[Floats, Floats]:
+        """I with each record observed, and the weighted sum of the solutions' μ(s,t).
+
+        `own_logs` are the `weighted_logs` of the tables.
+        """
         if self._kernel is None:
             return self._solve(self.put(self.model, tables), sample)
         logs = self._logs.copy()
-        with np.errstate(divide="ignore"):
-            logs[self._chosen] = self.beta * np.log(tables)  # here α = β > 0
+        logs[self._chosen] = own_logs  # here α = β > 0
         n_threads = self.settings.n_threads
         if len(sample.records) > 1 and self._listed[0] is not sample:
             self._listed = sample, latent_class(self._kernel.scopes, sample.records)

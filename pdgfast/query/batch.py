@@ -6,6 +6,9 @@ If that is still wide, the records with the same missing cells get a cut of thei
 that the kernel could not plan for. Cutting changes no bit, and a record's other choices depend on
 that record alone, so no result depends on the rest of the batch. A large batch is first swept with
 the cut that a sample needs, and the records that this does not suit are then done as above.
+
+Counts are sums over the batch, and so may take whichever way is fastest for it: the shared cut, a
+cut for many records with the same missing cells, or a plan for each.
 """
 
 from __future__ import annotations
@@ -38,6 +41,7 @@ LEAST_BYTES = 4  # per clique entry: a tree that fails this is not even planned
 SAMPLE = 256  # records from which the roles of a large batch are guessed
 GUESS_FROM = 1 << 13  # records; a survey of fewer costs less than the guess
 GUESS_SUMS = 0.9  # the share of the sample that must need a sum, as the others are done twice
+MANY_ALIKE = 16  # records with the same missing cells, for which counts get a tree
 PATTERN_CELLS = 1 << 24  # cells sorted by pattern at a time
 
 
@@ -109,9 +113,8 @@ class Tables:
             return
         if n_left < len(left):
             rows = np.flatnonzero(left) if rows is None else rows[left]
-        if self._is_wide(batch):
-            fitting = partial(threads_that_fit, n_threads, max_memory=self.max_memory)
-            left = batch.each_alone(rows, targets, self._room, fitting)
+        if self._is_wide:
+            left = self._each_alone(batch, rows, targets, n_threads)
             if not left.any():
                 return
             rows = np.flatnonzero(left) if rows is None else rows[left]
@@ -122,14 +125,24 @@ class Tables:
             if entries <= self._shared_entries:
                 self._sweep(batch, tree, entries, widest, roles, rows, targets, n_threads)
                 return
-        for alike in _by_pattern(records, np.arange(len(records)) if rows is None else rows):
+        rows = np.arange(len(records)) if rows is None else rows
+        if not self.network:  # a tree repays its planning only for many records
+            rare = [some for some in _by_pattern(records, rows) if len(some) < MANY_ALIKE]
+            tried = np.sort(np.concatenate([rows[:0], *rare]))
+            rows = np.setdiff1d(rows, tried[~self._each_alone(batch, tried, targets, n_threads)])
+        for alike in _by_pattern(records, rows):
             self._run_alike(batch, records, alike, targets, n_threads)
 
-    def _is_wide(self, batch: RecordBatch) -> bool:
+    @property
+    def _is_wide(self) -> bool:
         """Whether each record is first tried with a plan of its own."""
-        if not self.network or batch.soft:
-            return False
-        return self.tree is None or self.tree.entries > self._shared_entries
+        return self.network and (self.tree is None or self.tree.entries > self._shared_entries)
+
+    def _each_alone(
+        self, batch: RecordBatch, rows: Positions | None, targets: Sequence[int], n_threads: int
+    ) -> Any:
+        fitting = partial(threads_that_fit, n_threads, max_memory=self.max_memory)
+        return batch.each_alone(rows, targets, self._room, fitting)
 
     def _run_guessed(
         self, batch: RecordBatch, records: Positions, targets: Sequence[int], n_threads: int
@@ -139,7 +152,7 @@ class Tables:
             return None
         sample = np.linspace(0, len(records) - 1, SAMPLE).astype(np.intp)
         left, roles = self._survey(batch, records, sample, targets, 1)
-        if left.mean() < GUESS_SUMS or self.tree is None or self._is_wide(batch):
+        if left.mean() < GUESS_SUMS or self.tree is None or self._is_wide:
             return None
         tree, entries, widest = self.cut(roles)
         if entries > self._shared_entries:

@@ -42,12 +42,14 @@ class LatentClass:
         last = np.full((1, k), at)  # for the prior
         self._entries = np.concatenate([*(blocks[v] for v in range(len(cards))), last])
         self._priors = np.array(priors, np.intp).reshape(-1, k)
+        places = np.empty(at + 2, np.intp)  # the other way round
+        places[self._entries] = numbers = np.arange(self._entries.size).reshape(-1, k)
+        places[self._priors] = numbers[-1]
+        self._places = places[:at]
 
     def expect(self, log_tables: Floats, weights: Floats, n_threads: int) -> tuple[Floats, Floats]:
         """The counts and each record's log Z, as `expected_counts` defines them."""
-        entries = np.concatenate([log_tables, [-np.inf, 0]])
-        logs = entries[self._entries]
+        logs = np.concatenate([log_tables, [-np.inf, 0]]).take(self._entries, mode="clip")
         logs[-1] = log_tables[self._priors].sum(0)
         counts, log_z = self._lists.expect(logs, weights, n_threads)
-        entries[self._entries], entries[self._priors] = counts, counts[-1]
-        return entries[:-2], log_z
+        return counts.take(self._places, mode="clip"), log_z

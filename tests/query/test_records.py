@@ -83,8 +83,15 @@ def test_records_that_share_their_missing_cells(seed, route):
     solution, patterns = distribution(model), random_records(seed, model, 4, 0.5) < 0
     patterns[0] = True
     records = np.where(patterns.repeat(11, 0), -1, random_records(seed, model, 44, 0))
+    rng = np.random.default_rng(seed)
+    soft = {v: rng.random((44, len(model.variables[v]))).round(1) for v in ("X0", "X2", "X4")}
     for targets in ([], ["X2"], ["X0", "X3"], list(model.variables)):
         check(model, records, targets)
+        check(model, records, targets, soft)
+    together = solution.log_prob(records, likelihood=soft)
+    for i in range(0, 44, 5):
+        own = {v: weights[i : i + 1] for v, weights in soft.items()}
+        assert solution.log_prob(records[i : i + 1], likelihood=own) == together[i]
     for method in (solution.log_prob, lambda some: solution.predict_proba(some, "X2")["X2"]):
         assert_array_equal(method(records), np.concatenate([method([row]) for row in records]))
 
@@ -297,7 +304,7 @@ def factor_graph(seed, spread=1):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("spread", [1, 400])
+@pytest.mark.parametrize("spread", [1, 60, 400])
 def test_expected_counts(seed, spread, route):
     model, scopes, logs, tables = factor_graph(seed, spread)
     records = random_records(seed, model, 40, MIXED * (np.arange(7) != 2))
@@ -306,6 +313,24 @@ def test_expected_counts(seed, spread, route):
     check_counts(model, scopes, logs, records, weights, result.counts, result.log_partitions)
     counted = weights > 0
     assert_allclose(result.log_partition, weights[counted] @ result.log_partitions[counted])
+
+
+def test_counts_of_a_wide_model_with_rare_and_common_gaps(monkeypatch):
+    model, rng = grid(6), np.random.default_rng(0)
+    packed, records = model.packed(), random_records(0, model, 3000, 0.4)
+    records[::4] = np.where(records[0] < 0, -1, rng.integers(2, size=(750, 36)))
+
+    def counts(n_threads):
+        tables = batch.Tables(model.variables, packed.scopes)
+        return batch.expected_counts(tables, np.log(packed.tables), records, None, n_threads)
+
+    expected = counts(1)
+    monkeypatch.setattr(batch, "SHARED_ENTRIES", 25)
+    monkeypatch.setattr(batch, "NARROW_ENTRIES", 0)
+    found = counts(1)
+    assert_allclose(found.counts, expected.counts)
+    assert_allclose(found.log_partitions, expected.log_partitions)
+    assert_array_equal(counts(3).counts, found.counts)
 
 
 def check_counts(model, scopes, logs, records, weights, found_counts, found_log_z):
@@ -354,6 +379,22 @@ def test_a_latent_class_with_many_children(n_children):
     assert_allclose(counts, expected.counts)
     assert_allclose(log_z, expected.log_partitions, atol=1e-11)
     assert_array_equal(latent.expect(logs, weights, 3)[0], counts)
+
+
+def test_counts_where_a_state_is_all_but_lost_and_then_wins():
+    """Every record underflows, and in the sorted ones rescaling would lose the winning state."""
+    rng, n = np.random.default_rng(0), 1200
+    model = pf.PDG({f"X{v}": 2 for v in range(n + 1)})
+    tables = batch.Tables(model.variables, Scopes.of([2] * (n + 1), [[0, v + 1] for v in range(n)]))
+    logs, cells = np.log([[0.9, 0.1], [0.1, 0.9]]), rng.integers(2, size=(70, n))
+    cells[::9], cells[1::9] = np.sort(cells[::9]), np.sort(cells[1::9])[:, ::-1]
+    records, weights = np.column_stack([np.full(70, -1), cells]), rng.random(70)
+    found = batch.expected_counts(tables, np.tile(logs.ravel(), n), records, weights)
+    log_joint = logs[:, cells].sum(2)
+    log_z = np.logaddexp.reduce(log_joint)
+    counts = np.einsum("cr,rvx->vcx", weights * np.exp(log_joint - log_z), np.eye(2)[cells])
+    assert_allclose(found.log_partitions, log_z)
+    assert_allclose(found.counts, counts.ravel(), atol=1e-9)
 
 
 @pytest.mark.parametrize(
