@@ -221,6 +221,15 @@ def test_fuse_with_zeros():
     assert np.isnan(fusion.proba[1]).all()
 
 
+def test_fuse_is_accurate_down_to_subnormal_numbers():
+    rare = np.r_[5e-324, 10.0 ** -np.linspace(1, 323, 99)]
+    p = np.column_stack([rare, 1 - rare])
+    fusion = pf.fuse([p, p[:, ::-1], [0.5, 0.5]], [1, 1, 0])
+    expected = -np.log(4) - np.log(rare) - np.log1p(-rare)
+    np.testing.assert_allclose(fusion.inconsistency, expected, rtol=2e-15)
+    np.testing.assert_allclose(fusion.proba, 0.5, rtol=1e-13)
+
+
 def test_fuse_with_a_certain_source_and_an_ignored_one():
     p, q = np.array([[0.2, 0.8]]), np.array([[0.6, 0.4]])
     certain = pf.fuse([p, q], [math.inf, 2])
