@@ -42,12 +42,12 @@ def unlabelled(
     """
     if type(table) is np.ndarray and not table.dtype.names:
         return table
-    if items is None and _plain(table, len(scope)):
+    if items is not None and _Reader(variables, where).n_axes(table, scope) <= len(scope):
+        items = None
+    if _plain(table, len(scope) + (items is not None)):
         return table
     reader = _Reader(variables, where, partial)
-    if items is not None and reader.n_axes(table, scope) > len(scope):
-        return table if _plain(table, len(scope) + 1) else reader.batch(table, scope, items)
-    return table if _plain(table, len(scope)) else reader.ordered(table, scope)
+    return reader.ordered(table, scope) if items is None else reader.batch(table, scope, items)
 
 
 def last_labels(table: Any) -> Sequence[object] | None:
