@@ -29,7 +29,7 @@ ENGINE = {"passes", "terms", "objective", "load", "run", "limit"}
 ENGINE |= {path.stem for path in SOURCES.glob("solver/exact/*.pyx")}
 NUMBERS = {  # each other number type: the module that only it has, and those that it needs
     "precise": ("refine", ENGINE),
-    "several": ("group", {"passes", "objective", "duals", "fronts", "interior"}),
+    "several": ("group", {"passes", "objective", "duals", "fronts", "interior", "momentum"}),
 }
 VECTORISED = ENGINE | {"group", "counts", "forward", "policy", "pool", "records", "restore"}
 VECTORISED |= {"score", "ascent", "families", "population", "relaxation", "worlds"}
@@ -38,9 +38,10 @@ LEVELS = {  # the flags for GCC and Clang, and for MSVC
     "avx2": (AVX2, ["/arch:AVX2"]),
     "avx512": ([*AVX2, "-mavx512dq", "-mavx512vl", "-mavx512bw"], ["/arch:AVX512"]),
 }
-LANGUAGES = {  # likewise
+DIALECTS = {  # likewise, for each number type. A pair's exact sums must not be fused
     None: ([], ["/std:c11"]),
-    "c++": (["-std=c++17", "-ffp-contract=off"], ["/std:c++17"]),
+    "precise": (["-std=c++17", "-ffp-contract=off"], ["/std:c++17"]),
+    "several": (["-std=c++17", "-ffp-contract=fast"], ["/std:c++17"]),
 }
 DIRECTIVES = {
     "language_level": 3,
@@ -134,7 +135,8 @@ class Kernel(Extension):
         if number:  # for the operators of its number type
             self.language = "c++"
             self.define_macros.append((f"PDG_{number.upper()}", None))
-        self.level, self.staged = level, STAGE.joinpath(*f"{CORE}.{name}".split("."))
+        self.number, self.level = number, level
+        self.staged = STAGE.joinpath(*f"{CORE}.{name}".split("."))
 
 
 class BuildKernels(build_ext):
@@ -168,7 +170,7 @@ class BuildKernels(build_ext):
                 (source.parent / kernel.level).mkdir(exist_ok=True)
                 source = shutil.copy2(source, source.parent / kernel.level)
             kernel.sources, kernel.extra_link_args = [str(source)], link_flags
-            kernel.extra_compile_args = flags + compile_flags + LANGUAGES[kernel.language][msvc]
+            kernel.extra_compile_args = flags + compile_flags + DIALECTS[kernel.number][msvc]
             kernel.extra_compile_args += LEVELS[kernel.level][msvc] if kernel.level else []
         self.extensions.sort(key=lambda k: -os.path.getsize(k.sources[0]))  # the longest job first
         super().build_extensions()

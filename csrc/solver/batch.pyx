@@ -8,10 +8,13 @@ from libc.math cimport NAN
 from libc.string cimport memcpy
 
 from buffers cimport doubles, ints
-from contract cimport DISTRIBUTION, MAX_MODELS, OUT_OF_MEMORY, SOLVED, STALLED, Job, Numbers, Result
+from contract cimport (
+    AUTOMATIC, DESCENT, DISTRIBUTION, MAX_MODELS, OUT_OF_MEMORY, SOLVED, STALLED, Job, Method,
+    Numbers, Result,
+)
 from pdgfast._core.arena cimport Arena
 from pdgfast._core.driver cimport Worker, status_of
-from pdgfast._core.gather cimport REFUSED, UNLIKE, Gathering, Offer, pays_to_gather
+from pdgfast._core.gather cimport REFUSED, UNLIKE, Gathering, Offer, gathering_method
 from pdgfast._core.monitor cimport Watch, interrupted, look, tend
 from pdgfast._core.peel cimport Reduction
 from pdgfast._core.plan cimport Wiring
@@ -119,7 +122,10 @@ cdef void solve_row(Thread* thread, Batch* batch, Py_ssize_t row) noexcept nogil
     """Or let it wait for others, with which it is solved side by side."""
     cdef Offer offer = REFUSED
     cdef int size
-    if load_row(thread, batch, row) and thread.gathering != NULL:
+    cdef bint usual = load_row(thread, batch, row)
+    if thread.gathering != NULL and (
+        usual or (<Gathering>thread.gathering).group.method == DESCENT
+    ):
         offer = (<Gathering>thread.gathering).offer()
     if offer == REFUSED:
         store_row(thread.job, batch, row, (<Worker>thread.worker).solve())
@@ -187,6 +193,7 @@ def solve_rows(
     cdef int n_threads = min(settings.n_threads, n_rows), k
     cdef Arena arena = Arena()
     cdef Batch batch
+    cdef Method method
     if n_threads < 1:
         return
     batch.inputs = read_columns(arena, inputs, n_rows, r.table_entries + 2 * r.n_edges)
@@ -208,8 +215,9 @@ def solve_rows(
         threads[k].job.monitor.in_charge = k == 0
         if n_threads > 1:
             threads[k].job.settings.n_threads = 1
-        if batch.n_probes == 0 and pays_to_gather(workers[k]):  # records differ in their zeros
-            gatherings.append(Gathering(workers[k]))
+        method = gathering_method(workers[k])
+        if method != AUTOMATIC:
+            gatherings.append(Gathering(workers[k], method))
             threads[k].gathering = <PyObject*>gatherings[k]
     with nogil:
         for k in prange(n_threads, num_threads=n_threads, schedule="static"):

@@ -120,8 +120,9 @@ cdef struct Job:  # one model
 
 cdef struct Group:  # one part of several models whose objectives differ only in their numbers
     int size
+    Method method  # DESCENT, or INTERIOR if they also have the same zeros
     const Part* part
-    void* tables  # and `live`, as in any of the objectives
+    void* tables  # and `live`, as in the first objective
     void* live
     double* vectors  # the objectives', interleaved
     double gamma[MAX_MODELS]

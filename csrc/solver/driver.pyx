@@ -24,7 +24,7 @@ from pdgfast._core.restore cimport restore
 from pdgfast._core.stack cimport close_stack, open_stack
 from pdgfast._core.terms cimport open_terms, reduce_numbers
 from pdgfast._core.tolerance cimport (
-    falls_short, feasible, part_tolerance, settled, value_proved, whole_tolerance,
+    accurate, falls_short, feasible, part_tolerance, value_proved, whole_tolerance,
 )
 
 cnp.import_array()
@@ -76,9 +76,10 @@ cdef Result add_up(const Job* job) noexcept nogil:
     if job.settings.gamma == 0:
         known.lower = max(known.lower, 0.0)
     known.upper, known.error = max(known.upper, known.lower), min(sqrt(known.error), 1.0)
+    cdef bint proved = value_proved(&tolerance, known)
     if whole.stop != LOCAL_MINIMUM and whole.stop <= OUT_OF_TIME:
-        whole.stop = SOLVED if settled(&tolerance, known) else max(whole.stop, STALLED)
-    if not value_proved(&tolerance, known):  # then rounding may be what keeps it from the truth
+        whole.stop = SOLVED if proved and accurate(&tolerance, known) else max(whole.stop, STALLED)
+    if not proved:  # then rounding may be what keeps it from the truth
         known.upper += known.rounding
     return whole
 

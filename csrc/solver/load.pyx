@@ -8,12 +8,11 @@ from contract cimport DISTRIBUTION, INFEASIBLE, NONCONVEX, OUT_OF_MEMORY, RUNNIN
 from pdgfast._core.monitor cimport interrupted
 from pdgfast._core.peel cimport Term
 from pdgfast._core.stack cimport Top, push
-from pdgfast._core.tree cimport Node
 from real cimport EPSILON, clear, copy, exp, fabs, fmax, fmin, largest, log, real
 from scopes cimport Scopes
 
 from .objective cimport HARD, N_VECTORS, Table, place_vectors, push_vector, rarest_entry, sum_rows
-from .passes cimport max_upward, reachable
+from .passes cimport mark_live, max_upward, reachable
 from .terms cimport ROUNDINGS, is_silent
 
 cdef double CONVEX_SLACK = 1e-12  # by which rounding may take γα above β
@@ -47,9 +46,7 @@ cdef Stop prune(Objective* o, const Terms* terms, Passes* passes, Stack* stack) 
     cdef real* regret = <real*>push(stack, o.tree.clique_entries, sizeof(real))
     cdef real* separators = <real*>push(stack, o.tree.separator_entries, sizeof(real))
     cdef real* reached = push_vector(stack, o)
-    cdef const Node* node
-    cdef Py_ssize_t i, e, s
-    cdef int k
+    cdef Py_ssize_t i
     if stack.exhausted:
         return OUT_OF_MEMORY
     while True:
@@ -60,12 +57,7 @@ cdef Stop prune(Objective* o, const Terms* terms, Passes* passes, Stack* stack) 
             o.mask[i] = 0 if reached[i] > 0 else -INFINITY
         if not rule_out_broken_rows(o, terms) or interrupted(passes.monitor):
             break
-    for k in range(o.tree.n_nodes):
-        node = o.tree.nodes + k
-        for e in range(node.card):
-            i = node.at + e * node.width
-            for s in range(node.width):
-                o.live[i + s] = (separators[node.separator_at + s] > 0) & (regret[i + s] == 0)
+    mark_live(o.tree, regret, separators, o.live)
     stack.top = top
     return RUNNING
 

@@ -43,6 +43,7 @@ cdef struct Objective:  # constant once loaded
     bint has_hard, has_costs
     bint has_duals, has_soft_duals  # whether a row has weight, and one that is not hard does
     uint8_t* live  # per clique entry, or NULL if none is dead
+    bint narrowed  # whether `live` leaves out unlikely entries too
     # Per entry: 0 for a dead one, and with α = β = 0 in a row that has one live entry.
     real* log_p
     real* cost
@@ -66,6 +67,7 @@ cdef real* push_vector(Stack* stack, const Objective* o) noexcept nogil
 cdef void place_vectors(Objective* o, real* block) noexcept nogil
 cdef Marginals push_marginals(Stack* stack, const Objective* o) noexcept nogil
 cdef void sum_rows(const Objective* o, const real* values, real* sums) noexcept nogil
+cdef real centre_tables(const Objective* o, const real* mass, real* costs) noexcept nogil
 cdef real log_partition(
     const Objective* o, Passes* p, const real* theta, real* conditional, real* logs, real* scratch
 ) noexcept nogil
@@ -73,6 +75,7 @@ cdef real bound_for(const Objective* o, Passes* p, const real* costs, real* scra
 cdef real calibrate(
     const Objective* o, Passes* p, const real* theta, Cliques mu, real* mass
 ) noexcept nogil
+cdef void set_costs(const Objective* o, Marginals m, const real* lam, real* costs) noexcept nogil
 cdef real expected_cost(
     const Objective* o, Marginals m, const real* lam, real* costs
 ) noexcept nogil

@@ -62,6 +62,21 @@ cdef void sum_rows(const Objective* o, const real* values, real* sums) noexcept 
     sum_each_table(o, <real*>values, sums)
 
 
+cdef real centre_tables(const Objective* o, const real* mass, real* costs) noexcept nogil:
+    """Take from each table its mean under `mass`, so that long sums stay small. Returns theirs."""
+    cdef const Table* table
+    cdef real mean, total = 0
+    cdef Py_ssize_t i
+    cdef int j
+    for j in range(o.n_tables):
+        table = o.tables + j
+        mean = dot(mass + table.at, costs + table.at, table.size)
+        for i in range(table.at, table.at + table.size):
+            costs[i] -= mean
+        total += mean
+    return total
+
+
 cdef real log_partition(
     const Objective* o, Passes* p, const real* theta, real* conditional, real* logs, real* scratch
 ) noexcept nogil:
@@ -92,10 +107,8 @@ cdef real calibrate(
     return log_z
 
 
-cdef real expected_cost(
-    const Objective* o, Marginals m, const real* lam, real* costs
-) noexcept nogil:
-    """The score without its -γ H(μ), as Σ mass costs. Sets μ(s), ℓ and `costs` from the masses.
+cdef void set_costs(const Objective* o, Marginals m, const real* lam, real* costs) noexcept nogil:
+    """Set μ(s), ℓ and `costs` from the masses. The score is Σ mass costs - γ H(μ).
 
     A hard row costs its λ, so a residual is paid for to first order. A row whose mass has
     underflowed keeps the ℓ that it had.
@@ -107,13 +120,19 @@ cdef real expected_cost(
     for i in range(o.n):
         value = log(fmax(mass[i], NEGLIGIBLE * 1e-30) / row_mass[i])
         value = where_above(row_mass[i], NEGLIGIBLE, value, ell[i])
-        ell[i] = value if o.mask[i] == 0 else 0
+        ell[i] = where_above(o.mask[i], -1, value, 0)
     for i in range(o.n):
         costs[i] = o.linear[i] + o.weight[i] * (ell[i] - o.log_p[i])
     if o.has_hard:
         for i in range(o.n):
             costs[i] = costs[i] if o.beta[i] < HARD else o.linear[i] + lam[i]
-    return dot(mass, costs, o.n)
+
+
+cdef real expected_cost(
+    const Objective* o, Marginals m, const real* lam, real* costs
+) noexcept nogil:
+    set_costs(o, m, lam, costs)
+    return dot(m.mass, costs, o.n)
 
 
 cdef real rarest_entry(

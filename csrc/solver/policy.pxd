@@ -20,11 +20,21 @@ cdef struct Methods:  # they run in this order, each only if those before it fel
     bint retry_far_off  # whether a limit that is far off is worth another temperature
 
 
+cdef struct Progress:  # of the descent towards the value
+    double steps, stage  # in all, and lately
+    double gap, earlier_gap  # over the wanted one: now, and before that stage
+
+
 cdef double pass_time(const Tree* tree) noexcept nogil
 cdef double front_time(double n, double m, int n_links) noexcept nogil
 cdef double table_time(double entries) noexcept nogil
 cdef double normal_time(double work, double n_duals) noexcept nogil
 cdef double hessian_passes(const Tree* tree, double n_duals) noexcept nogil
 cdef Methods choose(Facts facts, Method forced) noexcept nogil
-cdef bint lanes_pay(double step_time, double pass_time, double convexity) noexcept nogil
+cdef bint narrowing_may_pay(double n_steps, bint positive_gamma) noexcept nogil
+cdef double more_descent(Progress p, double step_passes) noexcept nogil
+cdef bint narrowing_pays(double narrowed_time, double step_time, double pass_time) noexcept nogil
+cdef Method method_for_lanes(
+    const Tree* tree, double step_time, double convexity, bint same_zeros
+) noexcept nogil
 cdef bint precision_pays(double step_time, const Tree* tree, bint needed) noexcept nogil

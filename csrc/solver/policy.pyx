@@ -1,6 +1,6 @@
 """The cost of each method, in nanoseconds on one thread, and the choice among them."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, log, log10, sqrt
 
 from contract cimport AUTOMATIC, DESCENT, INTERIOR, NEWTON, NORMAL, PRECISE
 from real cimport LANES
@@ -13,6 +13,9 @@ cdef double FACTORISING = 1 if LANES >= 8 else 1.15 if LANES == 4 else 3
 cdef double LEAST_DESCENT = 10, MOST_DESCENT = 700
 cdef double LINEAR_RATE = 3  # and so many times that at γ > 0, where it converges linearly
 cdef double FITTING = 4  # and proportional fitting this many times more, as it stops when slow
+cdef double NARROW_PASSES = 30  # for a cheaper step, finding the likely entries is not worth while
+cdef double LEAST_STAGE = 50  # steps of the descent before it looks for them again
+cdef double NARROWED = 0.8  # the most that a step on them may cost, as it may fail
 cdef double FORCED_DESCENT = 1e5
 cdef double STEP_PASSES = 350  # a dearer interior-point step loses to Newton's method
 cdef double CHEAP_STEP = 3e8  # but the limit and hard rows are worth this much, for its accuracy
@@ -21,7 +24,8 @@ cdef double NEWTON_STEPS = 20  # or has taken as long as so many of them
 cdef double CACHED_WORK = 2e5, UNCACHED = 5
 cdef double RETRY_STEP = 1e8
 # Side by side, a dearer step leaves the cache, or loses to the descent, whose rate is √(γ/β).
-cdef double LANES_STEP = 2e5, LANES_PASSES = 35, LANES_RATE = 5
+cdef double LANES_STEP = 2e5, LANES_PASSES = 35, LANES_RATE = 2.5
+cdef double LANES_PASS = 1.5e4, LANES_CONVEXITY = 4e-3  # likewise, where the descent loses
 # In more precision.
 cdef double DOUBTFUL_STEP = 1e5  # the dearest step, in double, that mere doubt is worth
 cdef double LONGEST_PASS = 2e7  # the dearest pass, in double, that anything is worth
@@ -94,11 +98,37 @@ cdef Methods choose(Facts facts, Method forced) noexcept nogil:
     return m
 
 
-cdef bint lanes_pay(double step_time, double pass_time, double convexity) noexcept nogil:
-    """Whether a batch's models are solved sooner side by side. `convexity` is γ/β."""
-    cdef double passes = step_time / pass_time
+cdef bint narrowing_may_pay(double n_steps, bint positive_gamma) noexcept nogil:
+    """For a descent that may take so many steps."""
+    return n_steps > NARROW_PASSES * (LINEAR_RATE if positive_gamma else 1)
+
+
+cdef double more_descent(Progress p, double step_passes) noexcept nogil:
+    """The steps of its next stage, or 0 if the interior-point method would end sooner.
+
+    That takes about a step for each digit that the gap lacks.
+    """
+    if p.steps == 0:
+        return LEAST_STAGE
+    cdef double rest = p.stage * log(p.gap) / log(p.earlier_gap / p.gap)  # at its present rate
+    if p.steps < step_passes or 0 < rest < step_passes * (1 + log10(p.gap)):
+        return max(p.steps / 2, LEAST_STAGE)
+    return 0
+
+
+cdef bint narrowing_pays(double narrowed_time, double step_time, double pass_time) noexcept nogil:
+    return narrowed_time < min(NARROWED * step_time, STEP_PASSES * pass_time, LAST_RESORT_STEP)
+
+
+cdef Method method_for_lanes(
+    const Tree* tree, double step_time, double convexity, bint same_zeros
+) noexcept nogil:
+    """To solve a batch's models side by side, or AUTOMATIC for none. `convexity` is γ/β."""
+    cdef double passes = step_time / pass_time(tree)
     cdef bint small = step_time < LANES_STEP and passes < LANES_PASSES
-    return small and passes * sqrt(convexity) < LANES_RATE
+    if same_zeros and small and passes * sqrt(convexity) < LANES_RATE:
+        return INTERIOR
+    return DESCENT if convexity > LANES_CONVEXITY and pass_time(tree) < LANES_PASS else AUTOMATIC
 
 
 cdef bint precision_pays(double step_time, const Tree* tree, bint needed) noexcept nogil:

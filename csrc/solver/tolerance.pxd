@@ -8,6 +8,7 @@ cdef double wanted_gap(const Tolerance* t, const Certificate* known) noexcept no
 cdef bint value_proved(const Tolerance* t, const Certificate* known) noexcept nogil
 cdef double least_tau(const Tolerance* t) noexcept nogil
 cdef double wanted_error(const Tolerance* t) noexcept nogil
+cdef bint accurate(const Tolerance* t, const Certificate* known) noexcept nogil
 cdef bint settled(const Tolerance* t, const Certificate* known) noexcept nogil
 cdef Tolerance whole_tolerance(const Settings* s) noexcept nogil
 cdef bint falls_short(

@@ -67,7 +67,7 @@ cdef double wanted_error(const Tolerance* t) noexcept nogil:
     return ALLOWANCE * t.accuracy * sqrt(t.share)
 
 
-cdef inline bint accurate(const Tolerance* t, const Certificate* known) noexcept nogil:
+cdef bint accurate(const Tolerance* t, const Certificate* known) noexcept nogil:
     return t.accuracy == 0 or known.error <= wanted_error(t)
 
 

@@ -6,19 +6,25 @@ from pdgfast._core.tree cimport Link, Node
 from real cimport real, reals, sum_of
 
 
+cdef inline real join(real a, real b, bint times) noexcept nogil:
+    return a * b if times else a + b
+
+
 cdef inline void spread_some(
-    const Link* link, reals small, reals block, const int* rest, int count
+    const Link* link, reals small, reals block, bint times, const int* rest, int count
 ) noexcept nogil:
     cdef Py_ssize_t i, m
+    cdef real* entry
     cdef real value
     for i in range(link.n_base):
         value = small[link.own[i]]
         for m in range(count):
-            (block + rest[m])[link.base[i]] += value
+            entry = (block + rest[m]) + link.base[i]
+            entry[0] = join(entry[0], value, times)
 
 
-cdef inline void spread(const Link* link, reals small, reals block) noexcept nogil:
-    """block[x] += small[the link's variables in x]"""
+cdef inline void spread(const Link* link, reals small, reals block, bint times) noexcept nogil:
+    """block[x] += small[the link's variables in x], or with `times`, *="""
     cdef Py_ssize_t i, j, m = 0
     cdef real* row
     cdef real value
@@ -27,24 +33,24 @@ cdef inline void spread(const Link* link, reals small, reals block) noexcept nog
             for m in range(link.n_rest):
                 row = block + link.base[i] + link.rest[m]
                 for j in range(link.keep):
-                    row[j] += (small + link.own[i])[j]
+                    row[j] = join(row[j], (small + link.own[i])[j], times)
     elif link.drop > 1:
         for i in range(link.n_base):
             value = small[link.own[i]]
             for m in range(link.n_rest):
                 row = block + link.base[i] + link.rest[m]
                 for j in range(link.drop):
-                    row[j] += value
+                    row[j] = join(row[j], value, times)
     else:
         while m + 4 <= link.n_rest:
-            spread_some(link, small, block, link.rest + m, 4)
+            spread_some(link, small, block, times, link.rest + m, 4)
             m += 4
         if link.n_rest - m == 3:
-            spread_some(link, small, block, link.rest + m, 3)
+            spread_some(link, small, block, times, link.rest + m, 3)
         elif link.n_rest - m == 2:
-            spread_some(link, small, block, link.rest + m, 2)
+            spread_some(link, small, block, times, link.rest + m, 2)
         elif link.n_rest - m == 1:
-            spread_some(link, small, block, link.rest + m, 1)
+            spread_some(link, small, block, times, link.rest + m, 1)
 
 
 cdef inline void collect_some(

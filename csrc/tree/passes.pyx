@@ -5,12 +5,13 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN
 
 from hints cimport prefetch
-from links cimport collect, spread
+from links cimport collect, join, spread
 from pdgfast._core.monitor cimport abandoned, tend
 from pdgfast._core.stack cimport push
 from pdgfast._core.tree cimport LARGE, Link, Node
-from real cimport clear, copy, exp, fmax, hot, log, padded, reals
+from real cimport clear, copy, exp, fmax, hot, log, padded, reals, where_above
 
+cdef double LEAST_PRODUCT = 1e-300
 cdef double LATE_THREAD = 5e-4  # seconds lost in one region, which show that the cores are busy
 cdef double BACK_OFF = 20  # times that loss, for which the passes then keep to one thread
 cdef double LONGEST_PAUSE = 2  # to which that time doubles while the cores stay busy
@@ -24,7 +25,7 @@ cdef enum:
     ROOMS = 4  # for each thread, of a block's size
 
 cdef enum Visit:
-    SUM_UP, MAX_UP, MEAN_UP, MASS_DOWN, AFRESH_DOWN, REACH_DOWN, SHIFT_DOWN
+    SUM_UP, SCALE_UP, MAX_UP, MEAN_UP, MASS_DOWN, AFRESH_DOWN, REACH_DOWN, SHIFT_DOWN
 
 
 cdef struct Pass:
@@ -75,41 +76,50 @@ cdef inline const real* source_of(const Pass* p, const Node* node, int j, int b)
     return (p.tables if j < node.n_tables else p.separators) + link.at + link.outer[b]
 
 
-cdef inline void add_common(const Pass* p, const Node* node, real* block) noexcept nogil:
-    """block = the sum of the links that are the same in every block; in an only block, of all."""
+cdef inline void reset(reals values, Py_ssize_t n, bint times) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(padded(n)):
+        values[i] = 1 if times else 0
+
+
+cdef inline void join_common(
+    const Pass* p, const Node* node, real* block, bint times
+) noexcept nogil:
+    """block = the sum, or product, of the links that are the same in every block."""
     cdef int j
     if p.inputs == NULL or node.n_blocks > 1:
-        clear(block, node.card * node.span)
+        reset(block, node.card * node.span, times)
     else:
         copy(block, p.inputs + node.at, node.card * node.span)
     for j in range(node.n_links):
         if node.links[j].n_groups == 1:
-            spread(node.links + j, <real*>source_of(p, node, j, 0), block)
+            spread(node.links + j, <real*>source_of(p, node, j, 0), block, times)
 
 
-cdef inline void add_links(
-    const Pass* p, const Node* node, int b, reals common, reals by_row, reals block
+cdef inline void join_links(
+    const Pass* p, const Node* node, int b, reals common, reals by_row, reals block, bint times
 ) noexcept nogil:
-    """block = common + the other links. Those with one number for each row are added up first."""
+    """block = common and the other links. Those with one number for each row are joined first."""
     cdef const Link* link
+    cdef const real* source
     cdef Py_ssize_t e, s, span = node.span
     cdef int j
-    clear(by_row, node.card)
+    reset(by_row, node.card, times)
     for j in range(node.n_links):
-        link = node.links + j
+        link, source = node.links + j, source_of(p, node, j, b)
         if link.n_groups > 1 and link.n_base * link.keep == node.card:
             for e in range(node.card):
-                by_row[e] += source_of(p, node, j, b)[link.own[e] if link.keep == 1 else e]
+                by_row[e] = join(by_row[e], source[link.own[e] if link.keep == 1 else e], times)
     for e in range(node.card):
         for s in range(span):
-            block[e * span + s] = common[e * span + s] + by_row[e]
+            block[e * span + s] = join(common[e * span + s], by_row[e], times)
         if p.inputs != NULL:
             for s in range(span):
                 block[e * span + s] += p.inputs[node.at + e * node.width + b * span + s]
     for j in range(node.n_links):
         link = node.links + j
         if link.n_groups > 1 and link.n_base * link.keep != node.card:
-            spread(link, <real*>source_of(p, node, j, b), block)
+            spread(link, <real*>source_of(p, node, j, b), block, times)
 
 
 cdef inline void subtract_top(const Node* node, reals block, reals top) noexcept nogil:
@@ -160,6 +170,27 @@ cdef inline void normalise(
                 logs[e * width + s] -= total[s]
 
 
+cdef inline void rescale(
+    const Node* node, reals block, reals inverse, reals message, reals conditional
+) noexcept nogil:
+    """conditional *= block, and is divided by its column sums, which are the message.
+
+    What would lose digits to underflow becomes 0, so the rest stays an exact product.
+    """
+    cdef Py_ssize_t e, s, span = node.span, width = node.width
+    cdef real value
+    for e in range(node.card):
+        for s in range(span):
+            value = block[e * span + s] * conditional[e * width + s]
+            block[e * span + s] = value = where_above(LEAST_PRODUCT, value, 0, value)
+            message[s] = value if e == 0 else message[s] + value
+    for s in range(span):
+        inverse[s] = 1 / fmax(message[s], LEAST_PRODUCT)
+    for e in range(node.card):
+        for s in range(span):
+            conditional[e * width + s] = block[e * span + s] * inverse[s]
+
+
 cdef inline void centre(
     const Node* node, reals block, reals conditional, reals mass, reals mean, reals deviation
 ) noexcept nogil:
@@ -185,7 +216,9 @@ cdef inline real* shifted(real* values, Py_ssize_t at) noexcept nogil:
     return values if values == NULL else values + at
 
 
-cdef hot visit_upward(const Pass* p, const Node* node, int rank, int team) noexcept nogil:
+cdef inline void gather(
+    const Pass* p, const Node* node, int rank, int team, bint times
+) noexcept nogil:
     cdef Py_ssize_t room = padded(p.passes.tree.block_size), at, separator_at
     cdef real* block = p.passes.blocks + ROOMS * room * rank
     cdef real* cliques
@@ -196,14 +229,17 @@ cdef hot visit_upward(const Pass* p, const Node* node, int rank, int team) noexc
     if team > 1:
         first = block_at(node, chunk_at(node, rank, team))
         last = block_at(node, chunk_at(node, rank + 1, team))
-    add_common(p, node, block + 3 * room if node.n_blocks > 1 else block)
+    join_common(p, node, block + 3 * room if node.n_blocks > 1 else block, times)
     for b in range(first, last):
         if b % LOOK_BLOCKS == LOOK_BLOCKS - 1 and breaks_off(p, rank):
             return
         at, separator_at = node.at + b * node.span, node.separator_at + b * node.span
         cliques = shifted(p.cliques, at)
         if node.n_blocks > 1:
-            add_links(p, node, b, block + 3 * room, block + room, block)
+            join_links(p, node, b, block + 3 * room, block + room, block, times)
+        if times:
+            rescale(node, block, block + room, p.separators + separator_at, p.mu.conditional + at)
+            continue
         if p.visit == MEAN_UP:
             centre(node, block, p.mu.conditional + at, p.mu.separators + separator_at,
                    p.separators + separator_at, cliques)
@@ -217,6 +253,13 @@ cdef hot visit_upward(const Pass* p, const Node* node, int rank, int team) noexc
         if p.visit == SUM_UP:
             normalise(node, power, block, block + room, block + 2 * room,
                       p.separators + separator_at, shifted(p.mu.conditional, at), cliques)
+
+
+cdef hot visit_upward(const Pass* p, const Node* node, int rank, int team) noexcept nogil:
+    if p.visit == SCALE_UP:
+        gather(p, node, rank, team, True)
+    else:
+        gather(p, node, rank, team, False)
 
 
 cdef inline void weigh(
@@ -250,7 +293,7 @@ cdef inline void weigh_afresh(const Pass* p, const Node* node, int b, reals bloc
     for j in range(node.n_links):
         link = node.links + j
         spread(link, <real*>(p.inputs + link.at if j < node.n_tables else message) + link.outer[b],
-               block)
+               block, False)
         message += link.size if j >= node.n_tables else 0
     for s in range(node.card * node.span):
         block[s] = exp(block[s])
@@ -385,7 +428,7 @@ cdef real upward(
 ) noexcept nogil:
     cdef Pass p = Pass(passes[0], visit, <real*>tables, passes.messages, cliques, mu, base)
     cdef const Node* node
-    cdef real total = 0
+    cdef real total = 0, sent
     cdef int n
     for n in range(passes.tree.n_nodes):
         if n % LOOK_NODES == LOOK_NODES - 1 and breaks_off(&p, 0):
@@ -396,7 +439,8 @@ cdef real upward(
         else:
             visit_upward(&p, node, 0, 1)
         if node.parent < 0:
-            total += passes.messages[node.separator_at]
+            sent = passes.messages[node.separator_at]
+            total += log(sent) + 0 * sent if visit == SCALE_UP else sent  # which keeps a NaN
     return NAN if abandoned(passes.monitor) else total
 
 
@@ -463,6 +507,10 @@ cdef real tilt_upward(
     return upward(p, SUM_UP, tables, logs, Cliques(conditional, NULL), base)
 
 
+cdef real scale_upward(Passes* p, const real* factors, real* conditional) noexcept nogil:
+    return upward(p, SCALE_UP, factors, NULL, Cliques(conditional, NULL), NULL)
+
+
 cdef void marginals(Passes* p, Cliques mu, real* out) noexcept nogil:
     downward(Pass(p[0], MASS_DOWN, out, mu.separators, NULL, mu, NULL))
 
@@ -473,6 +521,20 @@ cdef real max_upward(Passes* p, const real* tables, real* regret) noexcept nogil
 
 cdef void reachable(Passes* p, const real* regret, real* separators, real* out) noexcept nogil:
     downward(Pass(p[0], REACH_DOWN, out, separators, <real*>regret, Cliques(NULL, NULL), NULL))
+
+
+cdef void mark_live(
+    const Tree* tree, const real* regret, const real* separators, unsigned char* live
+) noexcept nogil:
+    cdef const Node* node
+    cdef Py_ssize_t at, e, s
+    cdef int k
+    for k in range(tree.n_nodes):
+        node = tree.nodes + k
+        for e in range(node.card):
+            at = node.at + e * node.width
+            for s in range(node.width):
+                live[at + s] = (separators[node.separator_at + s] > 0) & (regret[at + s] == 0)
 
 
 cdef void covariance(

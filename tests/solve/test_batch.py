@@ -334,3 +334,22 @@ def test_models_side_by_side_depend_on_no_neighbour(seed, gamma):
         truth = model.with_edges(edges.values()).inconsistency(gamma, tol=1e-9)
         assert found.inconsistency[row] == pytest.approx(truth, rel=1.1e-6, abs=1.1e-6)
         assert found.lower_bound[row] <= truth + 1e-11 * max(1, abs(truth))
+
+
+@pytest.mark.parametrize("gamma", [0.02, 0.6])
+@pytest.mark.parametrize("seed", range(6))
+def test_records_side_by_side_depend_on_no_neighbour(seed, gamma):
+    rng = np.random.default_rng(seed)
+    model = generate.model(rng, 6, 9, zeros=0.03 * (seed % 2))
+    records = np.where(rng.random((29, 6)) < 0.7, -1, rng.integers(2, size=(29, 6)))
+    records[0] = 0  # so that every order observes every variable
+
+    def solve(rows, n_threads=1):
+        options = {"encoded": True, "gamma": gamma, "n_threads": n_threads}
+        return model.solve_batch(observations=records[rows], **options).inconsistency
+
+    found, order = solve(slice(None)), np.append(0, rng.permutation(29)[:20])
+    np.testing.assert_array_equal(solve(order, 2), found[order])
+    for record, ours in zip(records, found, strict=True):
+        seen = {v: str(s) for v, s in zip(model.variables, record, strict=True) if s >= 0}
+        assert ours == value(model.observe(seen).inconsistency(gamma, tol=1e-9))

@@ -44,6 +44,16 @@ def test_the_distribution_error_is_a_bound_wherever_a_solve_stops(gamma, method)
     assert informative
 
 
+@pytest.mark.parametrize("gamma", [0, 1e-4])
+@pytest.mark.parametrize("seed", range(10))
+def test_leaving_out_unlikely_entries_keeps_the_value(seed, gamma):
+    """Cliques of this size make the automatic choice narrow them, which a forced one never does."""
+    model = generate.model(seed, 7, 12, zeros=0.02 * (seed % 2))
+    with stress.forced("interior"):
+        truth = model.inconsistency(gamma, tol=1e-9)
+    assert model.inconsistency(gamma) == value(truth)
+
+
 @pytest.mark.parametrize("alpha", [0, 1, 3])
 def test_a_joint_with_hard_margins_is_raked(alpha):
     rng = np.random.default_rng(0)

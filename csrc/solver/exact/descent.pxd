@@ -1,4 +1,6 @@
 from .run cimport Candidate, Run, Start
 
 
-cdef void descend(Run* run, double n_steps, Start* start, Candidate* candidate) noexcept nogil
+cdef void descend(
+    Run* run, double n_steps, double step_time, Start* start, Candidate* candidate
+) noexcept nogil

@@ -1,95 +1,30 @@
-"""Exponentiated gradient with momentum. For μ ∝ exp Σ θ the score's gradient is one table per term,
+"""Exponentiated gradient: for how long it goes on, and what it proves."""
 
-    r = weight (ℓ - log_p) + linear + γθ,
+from libc.math cimport INFINITY
 
-and a step is  x' = θ - η r,  θ' = x' + (k - 1)/(k + 2) (x' - x),  k steps after a restart. The
-score is γ-strongly convex, so that factor need not pass (1 - √γη)/(1 + √γη).
-"""
-
-from libc.math cimport INFINITY, log as log_double
-
-from contract cimport RUNNING, VALUE, Certificate
+from contract cimport AUTOMATIC, RUNNING, VALUE
+from pdgfast._core.policy cimport Progress, more_descent, narrowing_may_pay, narrowing_pays
 from pdgfast._core.stack cimport Top, push
 from pdgfast._core.tolerance cimport wanted_error
-from real cimport copy, dot, fabs, fmax, fmin, largest, real, reals, sqrt
+from real cimport copy, fmin, real
 
 from .duals cimport Duals, duals_from, push_duals, set_temperature
-from .objective cimport (
-    Marginals, Objective, bound_for, calibrate, expected_cost, log_partition, push_marginals,
+from .fronts cimport StepCost
+from .momentum cimport (
+    Descent, Schedule, begin_descent, bound_at_ell, bound_is_due, first_schedule, note_gap,
+    push_descent, score_at, take_step,
 )
-from .passes cimport Cliques, push_cliques
+from .narrow cimport narrow, solve_narrowed
+from .objective cimport Objective, log_partition
 from .proof cimport proved_distance
-from .run cimport gap_wanted, has_memory, iterate, proved, take_bound, vector
+from .run cimport gap_wanted, has_memory, iterate, proved, take_bound
 
-cdef double FIRST_STEP = 0.6  # times 1/max β, and up to 1 as γ nears β
-cdef double MAX_STEP = 2  # likewise
-cdef double STABLE = 0.9  # the largest η times curvature that is let stand
-cdef double SHRINK = 0.7, GROW = 1.02
-cdef double STRONG = 0.15  # a smaller √γη is better left to the restarts
-cdef double EARLY = 3  # by how much the expected gap must be below the wanted one, for a bound
-cdef double WAIT = 2.5  # steps between two bounds, at most, for each factor e that the gap lacks
-cdef double LONGEST_WAIT = 30
 cdef double LEAST_WAIT = 4  # steps between two proofs of the distribution
-cdef double ROUNDING = 1e-14  # a smaller ⟨Δμ, Δθ⟩ says nothing about the curvature
 
 
-cdef struct Descent:
-    Cliques mu
-    Marginals m
-    real* theta
-    real* x
-    real* gradient
-    real* costs  # linear + λ at u = ℓ
-    real* last_theta
-    real* last_mass
-    real* last_gradient
-    real* scratch
-    real step, max_step, k
-
-
-cdef real score_at(Descent* d, Run* run) noexcept nogil:
-    """The score at θ. Sets its marginals, costs and gradient."""
-    cdef const Objective* o = run.o
-    cdef real log_z = calibrate(o, run.passes, d.theta, d.mu, d.m.mass), gamma = o.gamma
-    cdef reals gradient = d.gradient
-    cdef Py_ssize_t i
-    expected_cost(o, d.m, NULL, d.costs)
-    for i in range(o.n):
-        gradient[i] = d.costs[i] + gamma * d.theta[i]
-    return dot(d.m.mass, gradient, o.n) - gamma * log_z
-
-
-cdef void take_step(Descent* d, Py_ssize_t n, real gamma) noexcept nogil:
-    """Adapt η to the curvature since the last point, restart if going uphill, and move."""
-    cdef reals theta = d.theta, x = d.x, gradient = d.gradient, change = d.scratch
-    cdef real slope, last_slope, distance, momentum, step, root, moved
-    cdef Py_ssize_t i
-    if d.k >= 0:
-        for i in range(n):
-            change[i] = d.m.mass[i] - d.last_mass[i]
-            d.last_theta[i] = theta[i] - d.last_theta[i]
-        slope, last_slope = dot(change, gradient, n), dot(change, d.last_gradient, n)
-        distance = dot(change, d.last_theta, n)
-        if distance > ROUNDING:
-            d.step *= SHRINK if d.step * (slope - last_slope) > STABLE * distance else GROW
-            d.step = fmin(d.step, d.max_step)
-        if slope > 0 and last_slope > 0:
-            d.k = 0
-    d.k = fmax(d.k, 0) + 1
-    step, root = d.step, fmin(sqrt(gamma * d.step), 1)
-    momentum = fmin((d.k - 1) / (d.k + 2), (1 - root) / (1 + root) if root > STRONG else 1)
-    for i in range(n):
-        moved = theta[i] - step * gradient[i]
-        d.last_theta[i] = theta[i]
-        theta[i] = moved + momentum * (moved - x[i])
-        x[i] = moved
-    d.gradient, d.last_gradient = d.last_gradient, d.gradient
-    copy(d.last_mass, d.m.mass, n)
-
-
-cdef void bound_at_ell(Descent* d, Run* run, Start* start) noexcept nogil:
+cdef void prove(Descent* d, Run* run, Start* start) noexcept nogil:
     cdef double before = run.known.lower
-    take_bound(run, bound_for(run.o, run.passes, d.costs, d.scratch))
+    take_bound(run, bound_at_ell(d))
     if run.known.lower > before:
         copy(start.u, d.m.ell, run.o.n)
 
@@ -109,60 +44,79 @@ cdef real distance_left(Descent* d, Run* run, real* logs) noexcept nogil:
     return fmin(distance, 1)
 
 
-cdef real begin(Descent* d, Run* run) noexcept nogil:
+cdef void keep_if_lower(const Descent* d, Run* run, Start* start) noexcept nogil:
+    if d.score < run.known.upper:
+        run.known.upper = d.score
+        copy(start.theta, d.theta, run.o.n)
+
+
+cdef void begin(Descent* d, Run* run, Start* start) noexcept nogil:
     """Begin at the first guess, or at the warm start if its score is lower."""
     cdef const Objective* o = run.o
-    cdef real score, warm_score = INFINITY
+    cdef real warm_score = INFINITY
     cdef Py_ssize_t i
     if run.task.warm != NULL:
         for i in range(o.n):
-            d.theta[i] = d.x[i] = run.task.warm[o.part.core_at + i]
-        warm_score = score_at(d, run)
+            d.theta[i] = start.theta[i] = run.task.warm[o.part.core_at + i]
+        score_at(d)
+        warm_score = d.score
     copy(d.theta, o.guess, o.n)
-    score = score_at(d, run)
-    if warm_score < score:
-        copy(d.theta, d.x, o.n)
-        score = score_at(d, run)
-    copy(d.x, d.theta, o.n)
-    cdef real weight = fmax(largest(o.beta, o.n), o.gamma)
-    d.step = fmin(FIRST_STEP + 2 * o.gamma / weight, 1) / weight
-    d.max_step, d.k = MAX_STEP / weight, -1
-    return score
+    score_at(d)
+    if warm_score < d.score:
+        copy(d.theta, start.theta, o.n)
+        score_at(d)
+    begin_descent(d)
+    copy(start.theta, d.theta, o.n)
+    copy(start.u, o.log_p, o.n)
+    keep_if_lower(d, run, start)
+    if run.task.warm != NULL:
+        prove(d, run, start)
 
 
-cdef inline bint moves_on(Descent* d, Run* run, real* score) noexcept nogil:
-    if not score[0] < INFINITY or not iterate(run, run.pass_time):
+cdef inline bint moves_on(Descent* d, Run* run) noexcept nogil:
+    if not d.score < INFINITY or not iterate(run, run.pass_time):
         return False
-    take_step(d, run.o.n, run.o.gamma)
-    score[0] = score_at(d, run)
+    take_step(d)
     return True
 
 
-cdef bint find_value(Descent* d, Run* run, double n_steps, Start* start) noexcept nogil:
-    """True if it is proved. A bound costs half a step, so it is taken when it is likely to do that:
-    the gap is expected to shrink like the score's change in a step.
-    """
-    cdef Certificate* known = &run.known
-    cdef real score = begin(d, run), last
-    cdef double change = 0 if run.task.warm != NULL else INFINITY, ratio = 1, wait = LONGEST_WAIT
-    cdef double last_iteration = run.iterations + n_steps, gap
-    copy(start.theta, d.theta, run.o.n)
-    copy(start.u, run.o.log_p, run.o.n)
-    while True:
-        if score < known.upper:
-            known.upper = score
-            copy(start.theta, d.theta, run.o.n)
-        if wait < 1 or EARLY * ratio * change < gap_wanted(run):
-            bound_at_ell(d, run, start)
-            gap = known.upper - known.lower
-            ratio = gap / change if change > 0 else 1
-            wait = min(WAIT * log_double(gap / gap_wanted(run)), LONGEST_WAIT)
-        if proved(run):
-            return True
-        last = score
-        if run.iterations >= last_iteration or not moves_on(d, run, &score):
-            return False
-        change, wait = fabs(score - last), wait - 1
+cdef void find_value(Descent* d, Run* run, double n_steps, Start* start) noexcept nogil:
+    """Until it is proved, for at most so many more steps."""
+    cdef Schedule schedule = first_schedule()
+    cdef double last_iteration = run.iterations + n_steps
+    while not proved(run):
+        if bound_is_due(&schedule, d.score, gap_wanted(run)):
+            prove(d, run, start)
+            note_gap(&schedule, run.known.upper - run.known.lower, gap_wanted(run))
+        if proved(run) or run.iterations >= last_iteration or not moves_on(d, run):
+            return
+        keep_if_lower(d, run, start)
+
+
+cdef void find_value_in_stages(
+    Descent* d, Run* run, double n_steps, double step_time, Start* start, Candidate* candidate
+) noexcept nogil:
+    """Stop where the interior-point method looks faster, and try it on the likely entries."""
+    cdef Progress p = Progress(0, 0, INFINITY, INFINITY)
+    cdef Objective likely
+    cdef Top top = run.stack.top
+    cdef StepCost cost
+    cdef double stage = more_descent(p, 0)
+    cdef int failures = 0
+    while stage >= 1 and run.stop == RUNNING:
+        find_value(d, run, min(stage, n_steps - p.steps), start)
+        if run.stop == RUNNING and not proved(run):
+            prove(d, run, start)
+        if run.stop != RUNNING or proved(run):
+            return
+        start.gap, d.scalings = run.known.upper - run.known.lower, 0
+        p = Progress(p.steps + stage, stage, start.gap / gap_wanted(run), p.gap)
+        cost = narrow(run, &likely, start.theta, failures, d.mu, candidate.logs)
+        stage = more_descent(p, cost.time / run.pass_time) if p.steps < n_steps else 0
+        if stage == 0 and narrowing_pays(cost.time, step_time, run.pass_time):
+            solve_narrowed(run, &likely, cost, start, candidate)
+            stage, failures = min(p.steps, n_steps - p.steps), failures + 1
+        run.stack.top = top
 
 
 cdef void find_distribution(
@@ -174,28 +128,33 @@ cdef void find_distribution(
     """
     cdef double wanted = wanted_error(&run.task.tolerance) / 10, first = run.iterations
     cdef double until = first + 1.25 * taken
-    cdef real score = 0
     while run.iterations < first + n_steps and run.known.error > wanted and run.stop == RUNNING:
-        while run.iterations < until and moves_on(d, run, &score):
+        while run.iterations < until and moves_on(d, run):
             pass
         run.known.error = distance_left(d, run, logs)
         until = run.iterations + max(LEAST_WAIT, (run.iterations - first) / 3)
-        if not score < INFINITY:
+        if not d.score < INFINITY:
             return
 
 
-cdef void descend(Run* run, double n_steps, Start* start, Candidate* candidate) noexcept nogil:
+cdef void descend(
+    Run* run, double n_steps, double step_time, Start* start, Candidate* candidate
+) noexcept nogil:
     """Take at most `n_steps`, and about as many more for a distribution. Sets `start`."""
     cdef const Objective* o = run.o
-    cdef Descent d = Descent(
-        push_cliques(run.stack, o.tree), push_marginals(run.stack, o), vector(run), vector(run),
-        vector(run), vector(run), vector(run), vector(run), vector(run), vector(run), 0, 0, 0,
-    )
+    cdef Descent d
+    cdef double first = run.iterations
+    cdef bint value = run.task.settings.goal == VALUE
+    push_descent(&d, o, run.passes, run.stack)
     if not has_memory(run):
         return
-    cdef double first = run.iterations
-    cdef bint done = find_value(&d, run, n_steps, start)
-    if run.task.settings.goal == VALUE and (done or run.stop != RUNNING):
+    begin(&d, run, start)
+    if value and run.task.settings.method == AUTOMATIC and narrowing_may_pay(n_steps, o.gamma > 0):
+        find_value_in_stages(&d, run, n_steps, step_time, start, candidate)
+    else:
+        find_value(&d, run, n_steps, start)
+    cdef bint done = proved(run)
+    if value and (done or run.stop != RUNNING):
         return
     if done and o.gamma > 0 and run.iterations - first < n_steps / 2:
         find_distribution(&d, run, n_steps, run.iterations - first, candidate.logs)
@@ -203,8 +162,8 @@ cdef void descend(Run* run, double n_steps, Start* start, Candidate* candidate) 
             copy(start.theta, d.theta, o.n)
             return
     copy(d.theta, start.theta, o.n)
-    score_at(&d, run)
-    if o.gamma > 0 and run.task.settings.goal != VALUE:
+    score_at(&d)
+    if o.gamma > 0 and not value:
         run.known.error = distance_left(&d, run, candidate.logs)
     if not done:
-        bound_at_ell(&d, run, start)
+        prove(&d, run, start)

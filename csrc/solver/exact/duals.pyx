@@ -1,8 +1,8 @@
 """Moving the dual variables."""
 
-from real cimport EPSILON, dot, exp, expm1, fabs, fmax, fmin, log1p
+from real cimport EPSILON, exp, expm1, fabs, fmax, fmin, log1p
 
-from .objective cimport HARD, Table, bound_for, push_vector, sum_rows
+from .objective cimport HARD, bound_for, centre_tables, push_vector, sum_rows
 
 
 cdef Duals push_duals(Stack* stack, const Objective* o) noexcept nogil:
@@ -105,21 +105,6 @@ cdef real dual_bound(Duals* d, Passes* passes, real* step) noexcept nogil:
         d.scratch[i] = o.linear[i] + lam - EPSILON * fabs(lam)
     cdef real means = 0 if d.mass == NULL else centre_tables(o, d.mass, d.scratch)
     return means + bound_for(o, passes, d.scratch, d.scratch)
-
-
-cdef real centre_tables(const Objective* o, const real* mass, real* costs) noexcept nogil:
-    """Take from each table its mean under `mass`, so that long sums stay small. Returns theirs."""
-    cdef const Table* table
-    cdef real mean, total = 0
-    cdef Py_ssize_t i
-    cdef int j
-    for j in range(o.n_tables):
-        table = o.tables + j
-        mean = dot(mass + table.at, costs + table.at, table.size)
-        for i in range(table.at, table.at + table.size):
-            costs[i] -= mean
-        total += mean
-    return total
 
 
 cdef void find_theta(const Duals* d, const real* mass, real* theta) noexcept nogil:

@@ -4,8 +4,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from contract cimport (
-    DISTRIBUTION, INTERIOR, INTERRUPTED, LOCAL_MINIMUM, NONCONVEX, NORMAL, RUNNING, SOLVED, STALLED,
-    Certificate, Method,
+    DISTRIBUTION, INTERRUPTED, LOCAL_MINIMUM, NONCONVEX, RUNNING, SOLVED, STALLED, Certificate,
 )
 from pdgfast._core.monitor cimport interrupted
 from pdgfast._core.policy cimport Facts, Methods, choose, pass_time
@@ -15,16 +14,15 @@ from real cimport SLOWDOWN, clear, copy, fabs, fmax, fmin, real
 
 from .descent cimport descend
 from .fitting cimport fit_proportionally
-from .fronts cimport StepCost, measure_fronts
+from .fronts cimport StepCost
 from .limit cimport coldest_temperature, has_tiny_entries, limit_by_interior, limit_by_newton
 from .load cimport combine_weights, load_objective
 from .newton cimport solve_by_newton
-from .normal cimport measure_normal
 from .objective cimport (
     Marginals, Objective, Table, bound_for, expected_cost, jitter, log_partition, push_marginals,
 )
 from .passes cimport Passes, open_passes
-from .path cimport solve_by_interior
+from .path cimport cheapest_step, solve_by_interior
 from .run cimport (
     Candidate, Run, Start, finished, gap_wanted, has_memory, is_limit,
     keep_if_better, must_stop, note_bounds, rounding_of, take_bound, vector,
@@ -88,17 +86,6 @@ cdef bint try_newton(Run* run, double n_passes, Start* start, Candidate* candida
     return ended
 
 
-cdef StepCost cheapest_step(const Run* run) noexcept nogil:
-    """Of the two ways to solve the interior-point equations."""
-    cdef StepCost fronts = measure_fronts(run.o), normal = measure_normal(run.o, &fronts)
-    cdef Method forced = run.task.settings.method
-    cdef double spare = run.task.spare_bytes
-    cdef bint better = normal.time < fronts.time or fronts.bytes > spare
-    if forced in (INTERIOR, NORMAL):
-        return normal if forced == NORMAL else fronts
-    return normal if better and normal.bytes < spare else fronts
-
-
 cdef double solve_convex(Run* run, Start start, Candidate* candidate) noexcept nogil:
     """Returns the time of an interior-point step, or ∞ if more precision could not help."""
     cdef const Objective* o = run.o
@@ -120,7 +107,7 @@ cdef double solve_convex(Run* run, Start start, Candidate* candidate) noexcept n
     if o.gamma == 0:
         take_bound(run, bound_for(o, run.passes, o.linear, start.theta))
     if methods.descent_steps:
-        descend(run, methods.descent_steps, &start, candidate)
+        descend(run, methods.descent_steps, step.time, &start, candidate)
         run.stack.top = top
         start.gap = fmax(run.known.upper - run.known.lower, LEAST_GAP * o.scale)
     else:

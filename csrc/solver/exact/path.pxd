@@ -5,6 +5,7 @@ from .interior cimport Interior
 from .run cimport Candidate, Run, Start
 
 
+cdef StepCost cheapest_step(const Run* run) noexcept nogil
 cdef bint open_path(
     Interior* w, Run* run, const Start* start, real g, StepCost cost
 ) noexcept nogil

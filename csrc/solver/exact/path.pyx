@@ -2,16 +2,16 @@
 
 from libc.math cimport INFINITY
 
-from contract cimport DISTRIBUTION, INFEASIBLE, Certificate
+from contract cimport DISTRIBUTION, INFEASIBLE, INTERIOR, NORMAL, Certificate, Method
 from pdgfast._core.stack cimport Top, push
 from pdgfast._core.tolerance cimport feasible, least_tau, wanted_error
 from real cimport EPSILON, SLOWDOWN, clear, copy, exp, fabs, fmax, fmin, log, sqrt
 
-from .fronts cimport Fronts, Step, factorise_fronts
+from .fronts cimport Fronts, Step, factorise_fronts, measure_fronts
 from .interior cimport (
     LEAST_CENTRING, advance, measure, open_interior, predict_and_correct, set_curvature,
 )
-from .normal cimport Normal, factorise_normal, open_normal, solve_normal
+from .normal cimport Normal, factorise_normal, measure_normal, open_normal, solve_normal
 from .objective cimport RAREST, Marginals, Objective, expected_cost, push_marginals, rarest_entry
 from .passes cimport Cliques, push_cliques
 from .proof cimport bound_at, proved_distance, proves_infeasible
@@ -25,6 +25,17 @@ cdef double PROGRESS = 0.7  # the factor by which τ or the step must fall to co
 cdef enum:
     MAX_STEPS = 250
     PATIENCE = 12  # steps in a row that may make no progress
+
+
+cdef StepCost cheapest_step(const Run* run) noexcept nogil:
+    """Of the two ways to solve the interior-point equations."""
+    cdef StepCost fronts = measure_fronts(run.o), normal = measure_normal(run.o, &fronts)
+    cdef Method forced = run.task.settings.method
+    cdef double spare = run.task.spare_bytes
+    cdef bint better = normal.time < fronts.time or fronts.bytes > spare
+    if forced in (INTERIOR, NORMAL):
+        return normal if forced == NORMAL else fronts
+    return normal if better and normal.bytes < spare else fronts
 
 
 cdef real hard_stiffness(const Objective* o, real g) noexcept nogil:
@@ -181,6 +192,8 @@ cdef bint follow_path(Interior* w, Run* run, Candidate* candidate) noexcept nogi
             return False
         if accuracy == 0 and proved(run):
             return True
+        if o.narrowed and w.tau * w.f.n < gap_wanted(run) / 300:
+            return False  # it is an entry left out that spoils the bound
         if RAREST < w.goal >= w.tau and known.upper - known.lower - bias > gap_wanted(run):
             w.goal = w.tau * LEAST_CENTRING  # unlikely rows lag behind
         idle += 1

@@ -1,6 +1,6 @@
 cimport cython
 
-from contract cimport MAX_MODELS, Constant, Group, Result, SolveGroup
+from contract cimport MAX_MODELS, Constant, Group, Method, Result, SolveGroup
 from pdgfast._core.driver cimport Worker
 from pdgfast._core.objective cimport Objective
 from pdgfast._core.stack cimport Stack
@@ -27,4 +27,4 @@ cdef class Gathering:
     cdef Result result(self, int k) noexcept nogil
 
 
-cdef bint pays_to_gather(Worker worker) noexcept
+cdef Method gathering_method(Worker worker) noexcept

@@ -7,36 +7,46 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from contract cimport AUTOMATIC, RUNNING, SOLVED, STALLED, VALUE, Certificate, Job, Stop, Task
+from contract cimport (
+    AUTOMATIC, INTERIOR, RUNNING, SOLVED, STALLED, VALUE, Certificate, Job, Stop, Task,
+)
 from pdgfast._core.driver cimport add_up
 from pdgfast._core.fronts cimport StepCost, measure_fronts
 from pdgfast._core.load cimport load_objective
 from pdgfast._core.objective cimport N_VECTORS
 from pdgfast._core.passes cimport Passes, open_passes
+from pdgfast._core.peel cimport Reduction
 from pdgfast._core.plan cimport plan_bytes
-from pdgfast._core.policy cimport lanes_pay, pass_time
+from pdgfast._core.policy cimport method_for_lanes
 from pdgfast._core.run cimport rounding_of
 from pdgfast._core.stack cimport Top, close_stack, open_stack, push
 from pdgfast._core.terms cimport reduce_numbers
 from real cimport largest, real
 
 
-cdef bint pays_to_gather(Worker worker) noexcept:
-    """For the whole batch, so that the way in which a model is solved depends on no other."""
+cdef Method gathering_method(Worker worker) noexcept:
+    """Or AUTOMATIC. It holds for the whole batch, so that no model's answer depends on another."""
     cdef const Job* job = &worker.job
+    cdef const Reduction* r = &job.plan.reduction
     cdef Objective o
     if job.settings.goal != VALUE or job.settings.method != AUTOMATIC or not job.plan.n_parts:
-        return False
+        return AUTOMATIC
     if min(job.settings.max_iter, job.settings.time_limit, job.settings.threshold) < INFINITY:
-        return False
+        return AUTOMATIC
     memset(&o, 0, sizeof(Objective))
     o.tree = &job.plan.parts[job.plan.n_parts - 1].tree
     o.n = o.tree.table_entries
     cdef StepCost step = measure_fronts(&o)
-    cdef double beta = largest(<real*>job.numbers.beta, job.plan.reduction.n_edges)
-    if 2 * MAX_MODELS * step.bytes > job.settings.max_memory - plan_bytes(job.plan):
-        return False
-    return lanes_pay(step.time, pass_time(o.tree), job.settings.gamma / beta)
+    cdef double convexity = job.settings.gamma / largest(<real*>job.numbers.beta, r.n_edges)
+    cdef Method method = method_for_lanes(
+        o.tree, step.time, convexity, r.scopes.n_tables == r.n_edges  # records differ in zeros
+    )
+    cdef double size = step.bytes if method == INTERIOR else sizeof(real) * (
+        2 * step.entries + 2 * N_VECTORS * o.n
+    )
+    if 2 * MAX_MODELS * size > job.settings.max_memory - plan_bytes(job.plan):
+        return AUTOMATIC
+    return method
 
 
 cdef bint are_alike(const Objective* a, const Objective* b) noexcept nogil:
@@ -59,11 +69,11 @@ cdef void fill_lane(
 
 @cython.final
 cdef class Gathering:
-    def __cinit__(self, Worker worker not None):
+    def __cinit__(self, Worker worker not None, Method method):
         open_stack(&self.stack)
         module = import_module("pdgfast._core.several.group")
         self.solve_group = <SolveGroup>PyCapsule_GetPointer(module.ENTRY, NULL)
-        self.worker, self.room = worker, module.SIZE
+        self.worker, self.room, self.group.method = worker, module.SIZE, method
         cdef Py_ssize_t n_results = self.room * worker.job.plan.n_parts
         self.results = <Result*>worker.arena.take(n_results, sizeof(Result))
 
@@ -91,7 +101,7 @@ cdef class Gathering:
             fit = not self.stack.exhausted
         if not fit or k > 0:
             self.stack.top = top
-        if not fit or not are_alike(&self.first, &o):
+        if not fit or group.method == INTERIOR and not are_alike(&self.first, &o):
             return UNLIKE if fit else REFUSED
         fill_lane(group, k, self.room, &o, task)
         self.constants[k], group.size = job.constant, k + 1
