@@ -32,7 +32,7 @@ NUMBERS = {  # each other number type: the module that only it has, and those th
     "several": ("group", {"passes", "objective", "duals", "fronts", "interior", "momentum"}),
 }
 VECTORISED = ENGINE | {"group", "counts", "forward", "policy", "pool", "records", "restore"}
-VECTORISED |= {"score", "ascent", "families", "population", "relaxation", "worlds"}
+VECTORISED |= {"score", "ascent", "families", "population", "relaxation", "walk", "worlds"}
 AVX2 = ["-mavx2", "-mfma", "-mbmi2"]
 LEVELS = {  # the flags for GCC and Clang, and for MSVC
     "avx2": (AVX2, ["/arch:AVX2"]),

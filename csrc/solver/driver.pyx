@@ -29,8 +29,6 @@ from pdgfast._core.tolerance cimport (
 
 cnp.import_array()
 
-cdef double BOUND_SHARE = 0.4  # of a part's time, for a lower bound before the exact engine
-
 METHODS = ("automatic", "descent", "interior", "normal", "newton", "precise")
 STATUSES = ("optimal", "local", "stopped", "nonconvex", "infeasible")
 REASONS = (
@@ -156,11 +154,14 @@ cdef class Worker:
         cdef double share = task.part.table_entries / (task.part.table_entries + later)
         if task.part.engine == RELAXED:
             return solve_relaxed(task, &self.terms, share, True, found)
-        cdef Result below = solve_relaxed(task, &self.terms, share * BOUND_SHARE, False, found)
-        if below.stop >= INFEASIBLE:
+        cdef Result below = solve_relaxed(task, &self.terms, share, False, found)
+        cdef bint value = task.settings.goal == VALUE
+        if below.stop >= INFEASIBLE or value and below.stop in (SOLVED, OUT_OF_TIME):
             return below
         cdef Result result = solve_exactly(task, &self.terms, &self.stack)
         result.known.lower = max(result.known.lower, below.known.lower)
+        if value and below.known.upper < result.known.upper:
+            result.known.upper = below.known.upper
         return result
 
     cdef Stop solve_parts(self, int count) noexcept nogil:
