@@ -12,6 +12,7 @@ from pdgfast._core.monitor import Watch
 from pdgfast.plan.prepared import Prepared
 from pdgfast.plan.settings import checked_settings
 from pdgfast.query import sampled
+from tests.solve.checks import pairwise
 from tests.support import generate, wide
 
 CAPPED = {"max_iter": 150, "max_memory": 0, "n_threads": 1}
@@ -253,6 +254,53 @@ def test_two_opinions_at_gamma_0_are_bracketed_in_few_sweeps():
     exact = model.inconsistency(tol=1e-3)
     lower, upper = model.bounds(0, None, **CAPPED | {"max_iter": 700, "max_memory": 2e5})
     assert 0.96 * exact < lower <= exact < upper < 1.1 * exact
+
+
+def studied(seed, zeros):
+    """A network, and six tables against its arcs, one of them with a silent row."""
+    rng = np.random.default_rng(seed)
+    model = generate.network(rng, 45, 3, states=(3,), zeros=zeros)
+    for i, edge in enumerate([edge for edge in model.edges.values() if edge.given][-6:]):
+        table = generate.table(rng, model, edge.target, edge.given[:1])
+        table[0] = table[0] if i else np.nan
+        weights = {"alpha": 0, "beta": 10 ** rng.uniform(-1, 1), "partial": not i}
+        model.add_edge(edge.given[:1], table, edge.target, **weights)
+    return model
+
+
+def by_engine(model, gamma, sweeps, memory=0, slow_proof=False):
+    """With ample memory, by the engine that would be chosen for this much and a moment's time."""
+    prepared = Prepared(model, True)
+    prepared.wiring.choose_engines(memory, 0.01, 1, slow_proof)
+    assert prepared.wiring.is_relaxed == (memory == 0)
+    return prepared.solve(checked_settings(gamma, max_iter=sweeps, n_threads=1), False)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.3])
+@pytest.mark.parametrize("gamma", [0, 0.002])
+def test_walks_around_a_whole_tree_bracket_it_closely(gamma, zeros):
+    for seed in range(2):
+        model = studied(seed, zeros)
+        exact = model.bounds(gamma, None, tol=1e-5)
+        for sweeps in 0, 9, 200:
+            found = by_engine(model, gamma, sweeps)
+            assert found.lower <= exact.upper
+            assert exact.lower <= found.upper
+        assert found.upper - found.lower < 0.003 * found.upper
+        assert found.margin == 0
+
+
+def test_walks_bound_both_sides_before_a_slow_exact_solve():
+    model = studied(0, 0)
+    alone, both = (by_engine(model, 0.0, 120, 1e9, slow_proof) for slow_proof in (False, True))
+    assert max(alone.lower, both.lower) <= min(alone.upper, both.upper)
+    assert both.upper - both.lower < min(0.01 * both.upper, (alone.upper - alone.lower) / 3)
+
+
+def test_walks_that_lag_leave_the_budget_to_regions():
+    model = pairwise(0, 13)
+    found = by_engine(model, 0.0, 600)
+    assert found.lower <= model.inconsistency() + SLACK < 1.01 * found.lower
 
 
 def test_no_accuracy_is_claimed_until_the_hard_edges_are_met():

@@ -49,17 +49,6 @@ cdef bint step(Bracket s, Ascent a) noexcept:
     return moved
 
 
-cdef int take_bound(Bracket s, Ascent a, const double* x) except -1:
-    cdef double bound
-    with nogil:
-        bound = a.f.bound(x)
-    s.late(s.end)  # raises if the pass was interrupted, and so gave nothing of use
-    if bound > s.known.lower:
-        s.known.lower = bound
-        a.f.remember(x)
-    return 0
-
-
 cdef bint climb(Bracket s, Ascent a, Budget budget, double promise) except -1:
     """At one temperature, until the ascent promises no more. False if the budget ends first."""
     cdef double next_bound = s.sweeps + BOUND_EVERY, most = s.sweeps + MOST_SWEEPS
@@ -71,11 +60,11 @@ cdef bint climb(Bracket s, Ascent a, Budget budget, double promise) except -1:
         if cut_short or not step(s, a):
             break
         if s.sweeps >= next_bound:
-            take_bound(s, a, a.x)
+            s.raise_lower(a.f, a.x)
             next_bound = s.sweeps + BOUND_EVERY
-    take_bound(s, a, a.x)
+    s.raise_lower(a.f, a.x)
     if a.cooled and a.f.temperature > s.energy.gamma and not cut_short:
-        take_bound(s, a, a.ahead(max(a.f.temperature / 2, s.energy.gamma)))
+        s.raise_lower(a.f, a.ahead(max(a.f.temperature / 2, s.energy.gamma)))
     a.seconds += monotonic() - start
     return not cut_short
 

@@ -4,6 +4,7 @@ cimport cython
 
 from contract cimport Certificate, Task
 from pdgfast._core.energy cimport Energy
+from pdgfast._core.relaxation cimport Relaxation
 
 
 cdef struct Budget:  # a phase ends at this time, or when the part has had so many sweeps
@@ -22,6 +23,7 @@ cdef class Bracket:
     cdef double sweeps
 
     cdef Budget share(self, double share) noexcept
+    cdef int raise_lower(self, Relaxation f, const double* x) except -1
     cdef bint closed(self) noexcept
     cdef bint over(self, Budget budget) except -1
     cdef bint late(self, Budget budget) except -1

@@ -20,6 +20,17 @@ cdef class Bracket:
         return Budget(now + share * (self.end.time - now),
                       self.sweeps + share * (self.end.sweeps - self.sweeps))
 
+    cdef int raise_lower(self, Relaxation f, const double* x) except -1:
+        """To the bound at x, if that is higher."""
+        cdef double bound
+        with nogil:
+            bound = f.bound(x)
+        self.late(self.end)  # raises if the pass was interrupted, and so gave nothing of use
+        if bound > self.known.lower:
+            self.known.lower = bound
+            f.remember(x)
+        return 0
+
     cdef bint closed(self) noexcept:
         """Whether only the value is wanted, and is known within the tolerance."""
         return not self.distribution and value_proved(&self.task.tolerance, &self.known)

@@ -41,6 +41,7 @@ cdef class Relaxation:
     cdef Py_ssize_t n, n_rows, ties_at, logits_at  # x has the rows' entries, the ties', the logits
     cdef Py_ssize_t n_free  # live entries of the rows that have a choice, folded or not
     cdef Row* rows
+    cdef Py_ssize_t* first_rows  # per term; and after the last, their number
     cdef int* folds  # per term: the region into which it is folded, or -1
     cdef Py_ssize_t* tie_starts  # in x
     # Per table entry of the tree.
@@ -56,6 +57,7 @@ cdef class Relaxation:
     cdef double* powers  # of its sum in the upward pass
     cdef double* entropies
 
+    cdef void unfold(self) noexcept
     cdef bint prune(self) except -1
     cdef int lay_out(self) except -1
     cdef void start(self, double* x) noexcept nogil
@@ -66,6 +68,7 @@ cdef class Relaxation:
     cdef double bound(self, const double* x) noexcept nogil
     cdef void take_tangents(self, bint limit) noexcept nogil
     cdef double entropy(self) noexcept nogil
+    cdef double score(self) noexcept nogil
     cdef const double* log_conditionals(self) noexcept nogil
 
 

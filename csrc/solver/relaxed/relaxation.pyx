@@ -232,6 +232,7 @@ cdef Py_ssize_t list_rows(Relaxation r, bint fill) noexcept nogil:
             else:
                 n += n_live
             r.n_rows += 1
+        r.first_rows[j + 1] = r.n_rows
     return n
 
 
@@ -255,6 +256,12 @@ cdef class Relaxation:
 
     def __dealloc__(self):
         close_stack(&self.stack)
+
+    cdef void unfold(self) noexcept:
+        """Before `lay_out`: let every term have its rows in x."""
+        cdef int j
+        for j in range(self.energy.scopes.n_tables):
+            self.folds[j] = -1
 
     cdef bint prune(self) except -1:
         """Kill the entries that the regions show no world to have. False if that is all of them."""
@@ -444,6 +451,13 @@ cdef class Relaxation:
             at += 2 * <Py_ssize_t>self.regions.ties[k].clique.size
         return total
 
+    cdef double score(self) noexcept nogil:
+        """After `value`, if nothing is split and no row is hard: that of the beliefs."""
+        self.passes.first_wanted = 0
+        marginals(&self.passes, self.beliefs, <real*>self.mass)
+        cdef double gamma = self.energy.gamma, cost = self.energy.expected(self.mass, NULL)
+        return cost - gamma * self.entropy() if gamma else cost
+
     cdef const double* log_conditionals(self) noexcept nogil:
         """After `value`: replace the beliefs' conditionals by logs, which do not underflow."""
         sum_upward(&self.passes, <real*>self.tables, NULL, self.beliefs.conditional)
@@ -466,6 +480,7 @@ cdef Relaxation relax(
     r.tables, r.mass = vector(r, regions.tree.table_entries), vector(r, regions.tree.table_entries)
     r.shares, r.powers, r.entropies = vector(r, n), vector(r, n), vector(r, n)
     r.passes.powers, r.folds = r.powers, r.arena.ints(energy.scopes.n_tables, 0)
+    r.first_rows = <Py_ssize_t*>r.arena.take(energy.scopes.n_tables + 1, sizeof(Py_ssize_t))
     for j in range(energy.scopes.n_tables):
         r.folds[j] = fold_of(regions, energy.pieces + j, j)
     return r

@@ -2,12 +2,16 @@
 
     energy -> regions -> relaxation, ascent -> beliefs -> families -> worlds, population, refit
               `----------- below -----------'             `------------- above -------------'
+
+At a small γ, a value whose whole tree fits is bracketed by `whole` and `walk` instead.
 """
 
 from cpython.time cimport monotonic
 from libc.math cimport INFINITY, sqrt
 
-from contract cimport INFEASIBLE, INTERRUPTED, NONCONVEX, STALLED, Certificate, History, Stop
+from contract cimport (
+    DISTRIBUTION, INFEASIBLE, INTERRUPTED, NONCONVEX, RUNNING, STALLED, Certificate, History, Stop,
+)
 from pdgfast._core.above cimport Found, bound_above, is_narrow
 from pdgfast._core.ascent cimport Ascent
 from pdgfast._core.below cimport begin, bound_below, bound_exactly, settle_beliefs
@@ -16,11 +20,14 @@ from pdgfast._core.families cimport LEAST_NETWORK, network_of
 from pdgfast._core.regions cimport Regions
 from pdgfast._core.bracket cimport Bracket, open_bracket
 from pdgfast._core.splitter cimport NETWORK_BYTES, Splitter, region_bytes, sweep_work
+from pdgfast._core.whole cimport bracket_whole
 from scopes cimport Scopes
 
 # Shares of the budget that is left.
 cdef double BOUND_SHARE = 0.45, COLD_BOUND_SHARE = 0.4  # the second if no distribution is wanted
 cdef double ONE_PASS_SHARE = 0.4  # for the exact value, if a distribution is wanted too
+cdef double BEFORE_EXACT = 0.4  # if the exact engine has the upper bound to find
+cdef double FEW_WALKS = 70  # sweeps of time, or half as many walks, from which they beat regions
 cdef double BELIEF_SHARE = 0.38
 cdef double NETWORK_SHARE = 0.25
 cdef double NETWORK_SECONDS = 3e-8  # to make one entry
@@ -85,12 +92,20 @@ cdef Stop narrow(Bracket s, Found found, bint from_above, Result* result) except
     if result.convex_gamma < INFINITY:
         return NONCONVEX
     cdef double seconds = s.share(ONE_PASS_SHARE if s.distribution else 1).time - monotonic()
-    cdef Regions whole = None if (<Ascent>first[0]).f.n_free else splitter.whole(seconds)
+    cdef Regions whole = None if (<Ascent>first[0]).f.n_free else splitter.whole(seconds, False)
     if whole is not None:
         value, whole = bound_exactly(s, whole), None
         if value == INFINITY or not s.distribution:
             s.known.upper = value
             return INFEASIBLE if value == INFINITY else STALLED
+    if s.cold and not splitter.has_hard_rows and not (s.distribution and from_above):
+        whole = splitter.whole((s.end.time - monotonic()) / FEW_WALKS, True)
+    if whole is not None:
+        stop, whole = bracket_whole(s, whole, from_above), None
+        if stop != RUNNING:
+            return stop
+    if not from_above and not s.distribution:
+        s.end.time = s.share(BEFORE_EXACT).time
     cdef bint beliefs = s.distribution or not s.cold
     cdef double share = BOUND_SHARE if beliefs else COLD_BOUND_SHARE
     cdef Found early = found if from_above and splitter.meets_hard_rows else None
@@ -131,6 +146,8 @@ cdef Result solve_relaxed(
     cdef Certificate* known = &result.known
     cdef History* history = task.answer.history
     cdef Bracket s
+    if not from_above and task.settings.goal == DISTRIBUTION:
+        share *= BEFORE_EXACT
     try:
         s, found = open_bracket(task, load_energy(task.part, terms, gamma), share), Found()
         stop = narrow(s, found, from_above, &result)

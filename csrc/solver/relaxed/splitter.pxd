@@ -17,10 +17,10 @@ cdef class Splitter:
     cdef list arcs  # (source, target): an order eliminates the target first
     cdef int n_orders
     cdef dict stated  # the tables that the network must have, to meet the hard rows
-    cdef bint meets_hard_rows  # with those
+    cdef bint has_hard_rows, meets_hard_rows  # with those
 
     cdef Regions smallest(self)
-    cdef Regions whole(self, double seconds)
+    cdef Regions whole(self, double seconds, bint beliefs)
     cdef Regions choose(self, Regions now, double work, double n_live)
 
 

@@ -112,9 +112,10 @@ cdef class Splitter:
         self.arcs = [] if bracket.task.part.ordered else weighed_arcs(e)
         if self.arcs:
             self.first = other_sequence(self.arena, e.scopes, self.arcs, 0)
-        self.meets_hard_rows = not any(
+        self.has_hard_rows = any(
             [e.pieces[j].beta == INFINITY and e.has_choice(j) for j in range(e.scopes.n_tables)]
         )
+        self.meets_hard_rows = not self.has_hard_rows
         if self.meets_hard_rows or (found := stated_tables(e)) is None:
             return
         drawn_first, self.stated = found
@@ -128,16 +129,16 @@ cdef class Splitter:
     cdef Regions smallest(self):
         return split_buckets(self.bracket.energy.scopes, self.first, self.ranks, 1)
 
-    cdef Regions whole(self, double seconds):
-        """The planned tree, if there is the time for one upward pass and room for its messages."""
+    cdef Regions whole(self, double seconds, bint beliefs):
+        """The planned tree, if a sweep takes no longer, and its messages or its beliefs fit."""
         cdef const Order* order = &self.bracket.task.part.order
         if order.widest_entries > MAX_CLIQUE:
             return None
         cdef Regions r = split_buckets(
             self.bracket.energy.scopes, order.sequence, self.ranks, order.widest_entries
         )
-        fits = message_bytes(r) <= self.bracket.memory and 1e-9 * sweep_work(r, 0) <= seconds
-        return r if fits else None
+        cdef double size = region_bytes(r) if beliefs else message_bytes(r)
+        return r if size <= self.bracket.memory and 1e-9 * sweep_work(r, 0) <= seconds else None
 
     cdef Regions choose(self, Regions now, double work, double n_live):
         """The planned tree if it is not in excess, else the regions that have the fewest ties."""
