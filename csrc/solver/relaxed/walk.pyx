@@ -46,6 +46,7 @@ cdef inline void leave(const Node* node, reals above, reals block) noexcept nogi
 cdef hot visit(Relaxation f, const Node* node, int j) noexcept nogil:
     """Go from link j - 1 to link j. The node's parent comes before the first and after the last."""
     cdef real* block = f.passes.blocks
+    cdef const Link* last = node.links + max(j - 1, 0)
     cdef (real*) above, rows
     cdef Py_ssize_t b
     if j < node.n_links:
@@ -57,7 +58,7 @@ cdef hot visit(Relaxation f, const Node* node, int j) noexcept nogil:
             enter(node, rows, above, block)
         else:
             clear(block, node.card * node.span)
-            spread(node.links + j - 1, table_of(f, node, j - 1) + node.links[j - 1].outer[b], block)
+            spread(last, table_of(f, node, j - 1) + last.outer[b], block, False)
             rescale(node, rows, block)
         if j < node.n_links:
             collect(node.links + j, block, table_of(f, node, j) + node.links[j].outer[b])
