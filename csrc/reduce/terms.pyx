@@ -8,6 +8,7 @@ from pdgfast._core.stack cimport push
 from real cimport EPSILON, clear, exp, fabs, fmax, fmin, hot, largest, log, sum_of
 
 cdef double TIE = 1e-13  # the relative difference below which two costs are equal
+TABLE_ROUNDING = SAME_TABLE  # for Python
 
 
 cdef void open_terms(Terms* terms, Stack* stack, const Reduction* reduction) noexcept nogil:

@@ -18,10 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdgfast._core.terms import TABLE_ROUNDING
 from pdgfast.arrays import Floats
 from pdgfast.model import Edge
-
-SAME_TABLE = 1e-12  # the relative difference that rounding makes in a table, as in the solver
 
 
 class Pool(NamedTuple):
@@ -38,7 +37,7 @@ class Pool(NamedTuple):
         elif beta < math.inf:
             logs = self.beta / beta * self.logs + other.beta / beta * other.logs
         else:  # hard tables rule out the rows on which they differ
-            same = np.isclose(self.logs, other.logs, 0, SAME_TABLE, equal_nan=True)
+            same = np.isclose(self.logs, other.logs, 0, TABLE_ROUNDING, equal_nan=True)
             logs = np.where(same.all(1, keepdims=True), self.logs, -np.inf)
         return Pool(logs, self.alpha + other.alpha, beta)
 

@@ -42,7 +42,10 @@ def leave_one_out(model: Model, settings: Settings, progress: bool) -> dict[str,
     tied = [e for j, e in enumerate(edges) if prepared.kinds[j] != ABSENT and j not in free]
     if gamma == 0 and whole.lower <= 0:
         tied = []
-    parts = [_Component(part, settings, deadline) for part in _connected(model, tied)]
+    pieces = list(_connected(model, tied))
+    # The variables outside every component add to the value only through their entropy.
+    same = len(pieces) == 1 and (gamma == 0 or len(pieces[0].variables) == len(model.variables))
+    parts = [_Component(piece, settings, deadline, whole if same else None) for piece in pieces]
     if whole.upper == math.inf:  # one edge can mend only one component
         parts = [part for part in parts if part.upper == math.inf]
         parts = parts if len(parts) == 1 else []
@@ -104,10 +107,12 @@ def _connected(model: Model, edges: list[Edge]) -> Iterator[Model]:
 class _Component:
     """A connected model, the bounds on its value, and the same model with parallel edges pooled."""
 
-    def __init__(self, model: Model, settings: Settings, deadline: float) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, deadline: float, known: Outcome | None
+    ) -> None:
         self.names, self._gamma = list(model.edges), settings.gamma
         prepared = Prepared(model, settings.gamma > 0)
-        whole = _proved(prepared, settings, deadline)
+        whole = known or _proved(prepared, settings, deadline)
         self.lower, self.upper, self._variables = whole.lower, whole.upper, model.variables
         self._state = _warm_state(prepared, _until(deadline, settings), whole)
         # Each edge's position in the pooled model, or that of its pool and its own in the pool.
