@@ -189,7 +189,10 @@ class Model:
         return self.assemble(self._variables, edges, self._gamma)
 
     def copy(self) -> Self:
-        return self.with_edges(self._edges.values())
+        model = type(self)(gamma=self._gamma)
+        model._variables, model._positions = self._variables.copy(), self._positions.copy()
+        model._edges = self._edges.copy()
+        return model
 
     __copy__ = copy
 

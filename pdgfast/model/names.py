@@ -59,7 +59,7 @@ def checked_states(variable: str, states: object) -> tuple[str, ...]:
     """The states of a new variable, from a count or from labels."""
     if type(states) is int and 0 < states <= MAX_STATES:
         return tuple(map(str, range(states)))
-    if has_columns(states):
+    if type(states) is not list and has_columns(states):
         raise InputError(f"variable {variable!r}: give its states as one column, not a table")
     if isinstance(states, np.ndarray):
         states = list(states) if states.ndim == 1 else states.tolist()
@@ -96,6 +96,8 @@ def chosen(
     """One name or several as a tuple, each known and none repeated."""
     if names is None:
         return ()
+    if type(names) is str and names in known:
+        return (names,)
     result = tuple(names) if not isinstance(names, str) and hasattr(names, "__iter__") else (names,)
     for name in result:
         if not isinstance(name, str) or name not in known:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
-from pdgfast.arrays import Floats, Ints, frozen, int32
+from pdgfast._core.tables import flat_arrays
+from pdgfast.arrays import Floats, Ints, int32
 from pdgfast.model.edge import Edge
-from pdgfast.model.names import Variables
 
 
 class Scopes(NamedTuple):
@@ -43,15 +41,8 @@ class Packed(NamedTuple):
     beta: Floats
 
 
-def pack(variables: Variables, positions: Mapping[str, int], edges: Collection[Edge]) -> Packed:
-    position = positions.__getitem__
-    tables = [edge.table for edge in edges]
-    return Packed(
-        Scopes.of(
-            list(map(len, variables.values())), [map(position, e.given + e.target) for e in edges]
-        ),
-        int32([len(edge.given) for edge in edges]),
-        frozen(np.concatenate(tables, axis=None) if tables else np.empty(0)),
-        np.array([edge.alpha for edge in edges], dtype=np.float64),
-        np.array([edge.beta for edge in edges], dtype=np.float64),
-    )
+def pack(
+    variables: dict[str, tuple[str, ...]], positions: dict[str, int], edges: Iterable[Edge]
+) -> Packed:
+    scopes, n_given, tables, alpha, beta = flat_arrays(variables, positions, tuple(edges))
+    return Packed(Scopes(*scopes), n_given, tables, alpha, beta)
