@@ -15,13 +15,8 @@ from pdgfast.errors import (
     TooLargeError,
     ZeroProbabilityError,
 )
-from pdgfast.learn.gradient import Gradient
 from pdgfast.model import Edge, union
 from pdgfast.pdg import PDG, from_data, from_factors, from_pgmpy, from_pyagrum, load, read_evidence
-from pdgfast.solution import Solution
-from pdgfast.solve.batch import BatchResult
-from pdgfast.solve.bounds import Bounds
-from pdgfast.solve.fuse import Fusion, fuse
 
 __version__ = "0.1.0"
 
@@ -56,20 +51,38 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from pdgfast import cluster as cluster
+    from pdgfast import interop as interop
+    from pdgfast import io as io
     from pdgfast import plot as plot
     from pdgfast import sklearn as sklearn
     from pdgfast import stream as stream
     from pdgfast import torch as torch
+    from pdgfast.learn.gradient import Gradient
     from pdgfast.merging import merge
+    from pdgfast.solution import Solution
+    from pdgfast.solve.batch import BatchResult
+    from pdgfast.solve.bounds import Bounds
+    from pdgfast.solve.fuse import Fusion, fuse
 else:
+    _SUBPACKAGES = "cluster", "interop", "io", "plot", "sklearn", "stream", "torch"
+    _HOMES = {
+        "BatchResult": "solve.batch",
+        "Bounds": "solve.bounds",
+        "Fusion": "solve.fuse",
+        "Gradient": "learn.gradient",
+        "Solution": "solution",
+        "fuse": "solve.fuse",
+        "merge": "merging",
+    }
 
     def __getattr__(name: str) -> object:
-        """Merging, and the subpackages that need an extra, are imported when first named."""
-        if name == "merge":
-            return _import_module(f"{__name__}.merging").merge
-        if name in ("cluster", "plot", "sklearn", "stream", "torch"):
+        """What `PDG.inconsistency` does not need is imported when first named."""
+        if name in _SUBPACKAGES:
             return _import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*globals(), "merge"]
+        return sorted({*globals(), *_HOMES})

@@ -1,4 +1,7 @@
-"""The public model class, and the functions that make one."""
+"""The public model class, and the functions that make one.
+
+Only what `inconsistency` needs is imported at the top, so that `import pdgfast` is quick.
+"""
 
 from __future__ import annotations
 
@@ -7,32 +10,25 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
-from pdgfast import interop, io
 from pdgfast.arrays import Floats
 from pdgfast.errors import InputError
-from pdgfast.learn import gradient
-from pdgfast.learn.gradient import Gradient
 from pdgfast.model import Model, Names
 from pdgfast.model.edge import checked_weight
-from pdgfast.model.expand import expand
 from pdgfast.model.factors import FactorGraph, factor_graph, geometric_pool, to_factors
 from pdgfast.model.names import chosen
-from pdgfast.model.network import intervened
-from pdgfast.model.recode import recoded, renamed
 from pdgfast.plan.prepared import Plan, Prepared
 from pdgfast.plan.settings import Settings, checked_settings
-from pdgfast.query import structure
-from pdgfast.score import objective, scores
-from pdgfast.solution import Solution
-from pdgfast.solve.batch import BatchResult, Texts, solve_batch
-from pdgfast.solve.bounds import Bounds, find_bounds
-from pdgfast.solve.driver import find_solution, find_value
-from pdgfast.solve.rows import checked_rows
+from pdgfast.solve.value import find_value
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from pdgfast.io import FilePath
     from pdgfast.learn.columns import Bins
+    from pdgfast.learn.gradient import Gradient
+    from pdgfast.solution import Solution
+    from pdgfast.solve.batch import BatchResult, Texts
+    from pdgfast.solve.bounds import Bounds
 
 
 class PDG(Model):
@@ -68,10 +64,12 @@ class PDG(Model):
         progress: bool = False,
     ) -> Bounds:
         """`(lower, upper)` around the inconsistency, at any width, as tight as the limits allow."""
+        from pdgfast.solve import bounds
+
         settings = checked_settings(
             self.resolve_gamma(gamma), tol, max_iter, time_limit, False, n_threads, max_memory
         )
-        return find_bounds(self, settings, progress)
+        return bounds.find_bounds(self, settings, progress)
 
     def inconsistency(
         self,
@@ -117,10 +115,12 @@ class PDG(Model):
         With `approximate`, what would not fit in the time or memory is approximated, by default
         for 10 seconds. `order` is as for `plan`.
         """
+        from pdgfast.solve import driver
+
         settings = checked_settings(
             self.resolve_gamma(gamma), tol, max_iter, time_limit, local, n_threads, max_memory
         )
-        return find_solution(self, settings, warm_start, progress, approximate, order)
+        return driver.find_solution(self, settings, warm_start, progress, approximate, order)
 
     def solve_batch(
         self,
@@ -145,11 +145,13 @@ class PDG(Model):
         `tables`, `beta` and `alpha` map edge names to arrays with the batch as their first axis,
         and `observations` are records. `max_iter` and `time_limit` hold for each row.
         """
+        from pdgfast.solve import batch, rows
+
         settings = checked_settings(
             self.resolve_gamma(gamma), tol, max_iter, time_limit, local, n_threads, max_memory
         )
-        rows = checked_rows(self, tables, beta, alpha, observations, encoded)
-        return solve_batch(rows, settings, marginals, progress)
+        checked = rows.checked_rows(self, tables, beta, alpha, observations, encoded)
+        return batch.solve_batch(checked, settings, marginals, progress)
 
     def inconsistency_and_grad(
         self,
@@ -165,6 +167,8 @@ class PDG(Model):
         They are -beta μ(s,t)/p(t|s), 0 where p is 0, minus the multiplier for an infinite beta,
         and NaN for an infeasible model.
         """
+        from pdgfast.learn import gradient
+
         settings = self._settings(gamma, tol, n_threads, local)
         found = gradient.slopes(self, self._edges_or_all(edges), settings)
         return found.solution.inconsistency, found.tables
@@ -179,6 +183,8 @@ class PDG(Model):
         n_threads: int | None = None,
     ) -> Gradient[float, str]:
         """The inconsistency, and its derivatives in each edge's table and in its beta."""
+        from pdgfast.learn import gradient
+
         settings = self._settings(gamma, tol, n_threads, local)
         return gradient.gradient(self, self._edges_or_all(edges), settings)
 
@@ -198,9 +204,12 @@ class PDG(Model):
         progress: bool = False,
     ) -> Gradient[Floats, Texts]:
         """`gradient` for each row of a batch, which is given as to `solve_batch`."""
+        from pdgfast.learn import gradient
+        from pdgfast.solve import rows
+
         settings = self._settings(gamma, tol, n_threads, local)
-        rows = checked_rows(self, tables, beta, alpha, observations, encoded)
-        return gradient.gradient_batch(rows, self._edges_or_all(edges), settings, progress)
+        checked = rows.checked_rows(self, tables, beta, alpha, observations, encoded)
+        return gradient.gradient_batch(checked, self._edges_or_all(edges), settings, progress)
 
     def leave_one_out(
         self,
@@ -354,16 +363,22 @@ class PDG(Model):
 
     def inc(self, joints: ArrayLike, *, n_threads: int | None = None) -> Any:
         """The incompatibility Σ β·E KL(μ(T|S) ‖ p(T|S)) with the tables."""
+        from pdgfast.score import objective, scores
+
         return scores.value(self, joints, n_threads, objective.score, True, 0.0)
 
     def idef(self, joints: ArrayLike, *, n_threads: int | None = None) -> Any:
         """The information deficiency Σ α·H(T|S) − H(μ)."""
+        from pdgfast.score import objective, scores
+
         return scores.value(self, joints, n_threads, objective.score, False, 1.0)
 
     def score(
         self, joints: ArrayLike, gamma: float | None = None, *, n_threads: int | None = None
     ) -> Any:
         """Inc + γ·IDef."""
+        from pdgfast.score import objective, scores
+
         return scores.value(
             self, joints, n_threads, objective.score, True, self.resolve_gamma(gamma)
         )
@@ -376,10 +391,14 @@ class PDG(Model):
         As a joint is rescaled to sum to 1, the gradient has mean 0 under it. At an entry of 0 it
         is one-sided and may be infinite. Tables with β = ∞ add nothing but their zeros.
         """
+        from pdgfast.score import scores
+
         return scores.value_and_gradient(self, joints, gamma, n_threads)
 
     def gibbs_free_energy(self, joints: ArrayLike, *, n_threads: int | None = None) -> Any:
         """Σ β·E[−log φ] − H(μ) for the factors of `to_factors`. Its least value is −log Z."""
+        from pdgfast.score import objective, scores
+
         return scores.value(self, joints, n_threads, objective.free_energy)
 
     def conditional_entropy(
@@ -391,6 +410,8 @@ class PDG(Model):
         n_threads: int | None = None,
     ) -> Any:
         """H(target | given)."""
+        from pdgfast.score import objective, scores
+
         targets, sources = chosen(target, self.variables), chosen(given, self.variables)
         if not targets:
             raise InputError("an entropy needs at least one target variable")
@@ -400,6 +421,8 @@ class PDG(Model):
         self, joints: ArrayLike, variables: Names, *, n_threads: int | None = None
     ) -> Floats:
         """The marginal on `variables`, with its axes in that order."""
+        from pdgfast.score import scores
+
         return scores.marginalize(self, joints, variables, n_threads)
 
     def separated(self, first: Names, second: Names, given: Names | None = None) -> bool:
@@ -408,23 +431,31 @@ class PDG(Model):
         This is d-separation for a Bayesian network. For any other model, it is whether `given`
         blocks every path through the scopes of the edges.
         """
+        from pdgfast.query import structure
+
         return structure.separated(self, first, second, given)
 
     def log_partition(
         self, evidence: Mapping[str, object] | None = None, *, n_threads: int | None = None
     ) -> float:
         """log Σ_w Π_a (p_a(w) exp(log_scale_a))^β_a, over the worlds that have the evidence."""
+        from pdgfast.query import structure
+
         return structure.log_partition(self, evidence, n_threads)
 
-    def save(self, path: io.FilePath, format: str | None = None) -> None:
+    def save(self, path: FilePath, format: str | None = None) -> None:
         """Write the model, whole or not at all, in the format that the suffix names.
 
         JSON holds any model. A format that would change the distribution is refused.
         """
+        from pdgfast import io
+
         io.save(self, path, format)
 
     def rename(self, names: Mapping[str, str]) -> Self:
         """A model with other names for some variables, from a dict of old name to new."""
+        from pdgfast.model.recode import renamed
+
         return renamed(self, names)
 
     def recode(self, variable: str, states: Mapping[Any, Any]) -> Self:
@@ -432,11 +463,15 @@ class PDG(Model):
 
         The rows for joined states are averaged, each weighted by how likely its state is.
         """
+        from pdgfast.model.recode import recoded
+
         distribution = cache(lambda: geometric_pool(self).solve())
         return recoded(self, variable, states, lambda *names: distribution().conditional(*names))
 
     def do(self, settings: Mapping[str, object]) -> Self:
         """The network in which each of these variables is set to a state, whatever its parents."""
+        from pdgfast.model.network import intervened
+
         return intervened(self, settings)
 
     def to_factors(self) -> FactorGraph:
@@ -445,10 +480,14 @@ class PDG(Model):
 
     def expand(self) -> Self:
         """An equivalent model without hyperedges: product variables and their projections."""
+        from pdgfast.model.expand import expand
+
         return expand(self)
 
     def to_networkx(self) -> Any:
         """A bipartite `networkx.DiGraph`: sources → the node `("edge", name)` → targets."""
+        from pdgfast import interop
+
         return interop.to_networkx(self)
 
     def _repr_html_(self) -> str:
@@ -470,7 +509,7 @@ def _public(model: Model) -> PDG:
 
 
 def load(
-    path: io.FilePath,
+    path: FilePath,
     format: str | None = None,
     *,
     normalize: bool = False,
@@ -481,6 +520,8 @@ def load(
     `normalize=True` divides each row by its sum, for tables of counts or percentages. Text is
     UTF-8 unless a byte-order mark, `encoding` or an XML declaration says otherwise.
     """
+    from pdgfast import io
+
     return _public(io.load(path, format, normalize, encoding))
 
 
@@ -520,14 +561,20 @@ def from_factors(
 
 def from_pgmpy(model: Any) -> PDG:
     """The model of a discrete pgmpy Bayesian network, Markov network or factor graph."""
+    from pdgfast import interop
+
     return _public(interop.from_pgmpy(model))
 
 
 def from_pyagrum(model: Any) -> PDG:
     """The model of a pyAgrum `BayesNet` or `MarkovRandomField`."""
+    from pdgfast import interop
+
     return _public(interop.from_pyagrum(model))
 
 
-def read_evidence(path: io.FilePath) -> list[dict[str, str]]:
+def read_evidence(path: FilePath) -> list[dict[str, str]]:
     """The samples in a UAI evidence file, each a dict from variable to state."""
+    from pdgfast import io
+
     return io.read_evidence(path)

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdgfast import interop
 from pdgfast._core.driver import Outcome
 from pdgfast.arrays import Bools, Floats, frozen
 from pdgfast.errors import InfeasibleError
-from pdgfast.io import FilePath
 from pdgfast.model import Model, Names, Variables
 from pdgfast.model.names import listing
 from pdgfast.model.records import Positions, encode
@@ -28,6 +26,7 @@ from pdgfast.query.soft import SoftEvidence
 from pdgfast.readonly import ReadOnlyDict
 
 if TYPE_CHECKING:
+    from pdgfast.io import FilePath
     from pdgfast.pdg import PDG
 
 
@@ -444,10 +443,14 @@ class Solution:
 
     def to_pgmpy(self) -> Any:
         """This distribution as a pgmpy Bayesian network."""
+        from pdgfast import interop
+
         return interop.to_pgmpy(self.to_model())
 
     def to_pyagrum(self) -> Any:
         """This distribution as a pyAgrum `BayesNet`."""
+        from pdgfast import interop
+
         return interop.to_pyagrum(self.to_model())
 
     def __repr__(self) -> str:

@@ -76,6 +76,21 @@ def test_import_loads_nothing_heavy_and_prints_nothing():
     assert not set(loaded) & set(HEAVY.split())
 
 
+def test_a_first_inconsistency_loads_only_what_it_needs():
+    loaded = python("""
+        import sys, pdgfast as pf
+        model = pf.PDG({"A": 2})
+        model.add_edge("A", [0.3, 0.7])
+        model.add_edge("A", [0.6, 0.4])
+        model.inconsistency()
+        print(*(name.split(".")[1] for name in sys.modules if name.startswith("pdgfast.")))
+        assert set(pf.__all__) <= set(dir(pf))
+        assert pf.interop.to_pgmpy and all(getattr(pf, name) for name in pf.__all__)
+    """).split()
+    assert "plan" in loaded
+    assert not {"interop", "io", "learn", "merging", "query", "score", "solution"} & set(loaded)
+
+
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(_core.__path__)])
 def test_stubs_name_what_an_extension_defines(name):
     module = importlib.import_module(f"pdgfast._core.{name}")

@@ -31,8 +31,8 @@ from pdgfast.model.model import M
 from pdgfast.model.names import chosen, listing
 from pdgfast.plan.prepared import Prepared
 from pdgfast.plan.settings import checked_settings
-from pdgfast.solve.driver import find_value
 from pdgfast.solve.progress import bar
+from pdgfast.solve.value import find_value
 
 SOLVER_TOL = 1e-9  # so that the solver's error is small beside a step's gain
 SMOOTHING = 1e-3  # of the uniform table, mixed into a row whose zeros cannot stay

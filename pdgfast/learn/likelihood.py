@@ -24,8 +24,9 @@ from pdgfast.model.records import MISSING, Positions, encode
 from pdgfast.plan.settings import Settings
 from pdgfast.query.batch import Tables, expected_counts
 from pdgfast.query.latent import LatentClass, latent_class
-from pdgfast.solve.driver import find_solution, find_value
+from pdgfast.solve.driver import find_solution
 from pdgfast.solve.sweep import NONCONVEX, STOPPED, Wanted, prepare_rows, record_rows, sweep
+from pdgfast.solve.value import find_value
 
 CHUNK_ENTRIES = 1 << 22  # masses that the solver returns at a time
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pdgfast import interop
 from pdgfast.arrays import Bools, Floats, Ints
 from pdgfast.errors import InputError, require
 from pdgfast.model import Names, Variables
@@ -116,6 +115,8 @@ def mutual_information(
 def to_pandas(
     d: Distribution, target: Names | None, given: Names | None, evidence: Evidence
 ) -> Any:
+    from pdgfast import interop
+
     pandas = require("pandas", "tables")
     if target is not None or given is not None:
         targets, sources = chosen(target, d.variables), chosen(given, d.variables)

@@ -1,4 +1,4 @@
-"""One solve: from a model to its value or its solution, or to the error that says why not."""
+"""One solve: from a model to its solution, or to the error that says why not."""
 
 from __future__ import annotations
 
@@ -43,16 +43,6 @@ def fell_short(model: Model, settings: Settings, outcome: Outcome) -> Convergenc
     """The error for a search for the value alone, with the solution after as many iterations."""
     best, _ = attempt(Prepared(model, True), settings._replace(max_iter=outcome.iterations))
     return ConvergenceError(_shortfall(outcome, False), best)
-
-
-def find_value(model: Model, settings: Settings, progress: bool = False) -> float:
-    """The inconsistency, without the work that only the distribution needs."""
-    if settings.gamma == 0 and settings.local:  # the value at 0 is convex whatever α is
-        settings = settings._replace(local=False)
-    outcome = watched(Prepared(model, settings.gamma > 0), settings, False, None, progress)
-    if outcome.status == "stopped" and not settings.limited:
-        raise fell_short(model, settings, outcome)
-    return outcome.upper
 
 
 def attempt(

@@ -15,7 +15,7 @@ import pytest
 import pdgfast as pf
 from pdgfast.cli import main
 from pdgfast.plan.settings import checked_settings
-from pdgfast.solve.driver import find_value
+from pdgfast.solve.value import find_value
 from tests.support import generate, oracle, reference
 
 NAN = math.nan
