@@ -75,9 +75,13 @@ cdef struct Answer:  # for the goal DISTRIBUTION; all but the first three may be
     int* nonconvex  # per term: whether it is at fault; for either goal
 
 
-cdef struct Handover:  # where Newton's method may go on in more precision
-    double* lam  # per entry of the part
+cdef struct Handover:  # where a method may go on in more precision
+    double* lam  # per entry of the part, for Newton's method
     double temperature  # at which `lam` is optimal, or 0
+    # A point on the interior-point method's path that no temperature has bent yet: x and z for each
+    # clique entry, then λ. NULL if there is no room.
+    double* waypoint
+    bint has_waypoint
 
 
 cdef struct Task:

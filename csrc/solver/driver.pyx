@@ -17,9 +17,8 @@ from contract cimport (
 from pdgfast._core.exact cimport solve_exactly
 from pdgfast._core.monitor cimport Monitor, set_time_limit
 from pdgfast._core.peel cimport ABSORBED, Term
-from pdgfast._core.plan cimport EXACT, RELAXED, Plan, part_bytes, plan_bytes
+from pdgfast._core.plan cimport EXACT, RELAXED, Part, Plan, part_bytes, plan_bytes
 from pdgfast._core.policy cimport precision_pays
-from pdgfast._core.relaxed cimport solve_relaxed
 from pdgfast._core.restore cimport restore
 from pdgfast._core.stack cimport close_stack, open_stack
 from pdgfast._core.terms cimport open_terms, reduce_numbers
@@ -28,6 +27,13 @@ from pdgfast._core.tolerance cimport (
 )
 
 cnp.import_array()
+
+ctypedef Result (*Relax)(
+    const Task* task, const Terms* terms, double share, bint from_above, void* answers
+) noexcept nogil
+
+cdef double WAYPOINT_ENTRIES = 1e7  # of a part: the interior-point method takes no larger one
+cdef double WAYPOINT_SHARE = 1000  # bytes of the budget for each, so that it is negligible
 
 METHODS = ("automatic", "descent", "interior", "normal", "newton", "precise")
 STATUSES = ("optimal", "local", "stopped", "nonconvex", "infeasible")
@@ -87,10 +93,10 @@ cdef bint is_proved(const Job* job, const Result* whole) noexcept nogil:
     return value_proved(&tolerance, &whole.known)
 
 
-cdef Refine load_refine(Monitor* monitor) noexcept with gil:
+cdef void* entry_of(const char* module, Monitor* monitor) noexcept with gil:
+    """The function of an engine that is imported only when needed, or NULL after an error."""
     try:
-        capsule = import_module("pdgfast._core.precise.refine").ENTRY
-        return <Refine>PyCapsule_GetPointer(capsule, NULL)
+        return PyCapsule_GetPointer(import_module(f"pdgfast._core.{module.decode()}").ENTRY, NULL)
     except BaseException as error:
         (<list>monitor.errors).append(error)
         return NULL
@@ -103,6 +109,7 @@ cdef class Worker:
     def __cinit__(self, Wiring wiring not None, settings, bint distribution, Watch watch not None):
         cdef Job* job = &self.job
         cdef Settings* s = &job.settings
+        cdef const Part* part
         cdef int k
         open_stack(&self.stack)
         self.wiring, self.watch, self.arena, self.approximations = wiring, watch, Arena(), []
@@ -118,7 +125,14 @@ cdef class Worker:
         self.handovers = <Handover*>self.arena.take(job.plan.n_parts, sizeof(Handover))
         cdef double* lam = <double*>self.arena.take(job.plan.core_entries, sizeof(double))
         for k in range(job.plan.n_parts):
-            self.handovers[k].lam = lam + job.plan.parts[k].core_at
+            part = job.plan.parts + k
+            self.handovers[k].lam = lam + part.core_at
+            if distribution and s.gamma == 0 and part.engine != RELAXED and (
+                part.order.entries < min(WAYPOINT_ENTRIES, s.max_memory / WAYPOINT_SHARE)
+            ):
+                self.handovers[k].waypoint = <double*>self.arena.take(
+                    2 * part.tree.clique_entries + part.tree.table_entries, sizeof(double)
+                )
         self.chosen = self.arena.ints(job.plan.n_parts, 0)
         open_terms(&self.terms, &self.stack, &job.plan.reduction)
         if self.stack.exhausted:
@@ -151,6 +165,9 @@ cdef class Worker:
         cdef void* found = <void*>self.approximations
         if task.part.engine == EXACT:
             return solve_exactly(task, &self.terms, &self.stack)
+        cdef Relax solve_relaxed = <Relax>entry_of("relaxed", task.monitor)
+        if solve_relaxed == NULL:
+            return ended(INTERRUPTED, INFINITY, INFINITY)
         cdef double share = task.part.table_entries / (task.part.table_entries + later)
         if task.part.engine == RELAXED:
             return solve_relaxed(task, &self.terms, share, True, found)
@@ -185,7 +202,7 @@ cdef class Worker:
                 spare - part_bytes(plan.parts + k), False, job.answer, job.monitor,
                 self.handovers + k,
             )
-            self.handovers[k].temperature = 0
+            self.handovers[k].temperature, self.handovers[k].has_waypoint = 0, False
             if k < plan.n_parts - 1:
                 job.tasks[k].answer.history = NULL
             if k == count:
@@ -219,7 +236,7 @@ cdef class Worker:
         needed |= 0 < whole_tolerance(&job.settings).accuracy < job.constant.error
         if not n_chosen and not needed:
             return whole
-        cdef Refine again = load_refine(job.monitor)
+        cdef Refine again = <Refine>entry_of("precise.refine", job.monitor)
         if again == NULL or not again(job, self.chosen, n_chosen):
             return ended(INTERRUPTED if again == NULL else OUT_OF_MEMORY, INFINITY, INFINITY)
         return add_up(job)

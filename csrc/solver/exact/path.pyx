@@ -2,12 +2,14 @@
 
 from libc.math cimport INFINITY
 
-from contract cimport DISTRIBUTION, INFEASIBLE, INTERIOR, NORMAL, Certificate, Method
+from contract cimport DISTRIBUTION, INFEASIBLE, INTERIOR, NORMAL, Certificate, Handover, Method
 from pdgfast._core.stack cimport Top, push
 from pdgfast._core.tolerance cimport feasible, least_tau, wanted_error
+from pdgfast._core.tree cimport Tree
 from real cimport EPSILON, SLOWDOWN, clear, copy, exp, fabs, fmax, fmin, log, sqrt
 
-from .fronts cimport Fronts, Step, factorise_fronts, measure_fronts
+from .duals cimport duals_from, move_duals
+from .fronts cimport Fronts, Step, factorise_fronts, measure_fronts, settle_masses
 from .interior cimport (
     LEAST_CENTRING, advance, measure, open_interior, predict_and_correct, set_curvature,
 )
@@ -21,6 +23,7 @@ cdef double HARD_STIFFNESS = 1e3  # the least weight of a hard row in the matrix
 cdef double HARD_BARRIER = 1e-13  # the share of a rare mass that the barrier may hold up
 cdef double MATCHED = 1e-4  # the relative step and residual that end the path
 cdef double HELD_UP = 100  # the z/g above which an entry is there only for the barrier
+cdef double UNBENT = 0.1  # the τ/g down to which the path hardly depends on the temperature
 cdef double PROGRESS = 0.7  # the factor by which τ or the step must fall to count as progress
 cdef enum:
     MAX_STEPS = 250
@@ -50,6 +53,44 @@ cdef void solve_by_normal(void* normal, const real* table_force, Step step) noex
     solve_normal(<Normal*>normal, table_force, step)
 
 
+cdef bint wants_waypoint(const Run* run) noexcept nogil:
+    """Not in more precision, as it holds doubles."""
+    cdef const Handover* handover = run.task.handover
+    return handover.waypoint != NULL and not (handover.has_waypoint or run.task.tentative)
+
+
+cdef void keep_waypoint(const Interior* w, Handover* handover) noexcept nogil:
+    cdef const Fronts* f = &w.f
+    cdef const Tree* tree = f.o.tree
+    cdef double* pair
+    cdef Py_ssize_t a
+    cdef int k
+    for k in range(tree.n_nodes):
+        for a in range(f.fronts[k].at, f.fronts[k].at + f.fronts[k].n):
+            pair = handover.waypoint + 2 * (tree.nodes[k].at + f.origin[a])
+            pair[0], pair[1] = f.x[a], f.z[a]
+    for a in range(f.o.n):
+        handover.waypoint[2 * tree.clique_entries + a] = w.d.lam[a]
+    handover.has_waypoint = True
+
+
+cdef void go_to_waypoint(Interior* w, const Handover* handover) noexcept nogil:
+    cdef Fronts* f = &w.f
+    cdef const Tree* tree = f.o.tree
+    cdef const double* pair
+    cdef Py_ssize_t a
+    cdef int k
+    for k in range(tree.n_nodes):
+        for a in range(f.fronts[k].at, f.fronts[k].at + f.fronts[k].n):
+            pair = handover.waypoint + 2 * (tree.nodes[k].at + f.origin[a])
+            f.x[a], f.z[a] = pair[0], pair[1]
+    settle_masses(f, w.m.mass)
+    for a in range(f.o.n):
+        w.dlam[a] = handover.waypoint[2 * tree.clique_entries + a]
+    duals_from(&w.d, f.o.log_p)
+    move_duals(&w.d, w.dlam)
+
+
 cdef bint open_path(
     Interior* w, Run* run, const Start* start, real g, StepCost cost
 ) noexcept nogil:
@@ -62,6 +103,8 @@ cdef bint open_path(
         if has_memory(run):
             must_stop(run, 0)
         return False
+    if run.task.handover.has_waypoint:
+        go_to_waypoint(w, run.task.handover)
     if cost.normal:
         w.other, w.solve_otherwise = push(run.stack, 1, sizeof(Normal)), solve_by_normal
         open_normal(<Normal*>w.other, run, &w.f, &w.d)
@@ -190,6 +233,8 @@ cdef bint follow_path(Interior* w, Run* run, Candidate* candidate) noexcept nogi
         take_bounds(w, run)
         if not w.tau < INFINITY:
             return False
+        if w.tau < UNBENT * w.d.g and wants_waypoint(run):
+            keep_waypoint(w, run.task.handover)
         if accuracy == 0 and proved(run):
             return True
         if o.narrowed and w.tau * w.f.n < gap_wanted(run) / 300:

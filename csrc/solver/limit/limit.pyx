@@ -6,6 +6,7 @@ method lowers g until μ(g) stops changing. A mass that falls like a power of g 
 
 from libc.math cimport INFINITY
 
+from contract cimport RUNNING
 from pdgfast._core.stack cimport Top, push
 from pdgfast._core.tolerance cimport settled, wanted_error
 from pdgfast._core.tree cimport Node, Tree
@@ -124,14 +125,20 @@ cdef bint limit_by_interior(
     cdef Top top = run.stack.top
     cdef Interior w
     cdef real g = TEMPERATURE * EPSILON * o.scale, bias, factor, in_play
-    cdef bint ended
+    cdef bint ended, resumed
     cdef int turn
     if o.has_hard:
         g = fmax(g, HARD_TEMPERATURE * o.scale)
     for turn in range(N_TEMPERATURES):
+        resumed = run.task.handover.has_waypoint
         if not open_path(&w, run, start, g, cost):
             return False
         ended = follow_path(&w, run, candidate)
+        if resumed and not ended and run.stop == RUNNING:  # the waypoint may be at fault
+            run.task.handover.has_waypoint, run.stack.top = False, top
+            if not open_path(&w, run, start, g, cost):
+                return False
+            ended = follow_path(&w, run, candidate)
         if ended:
             hand_over(run, &w.d)
         bias = extrapolate(&w, run) if ended else 1

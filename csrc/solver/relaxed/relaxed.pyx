@@ -6,11 +6,13 @@
 At a small γ, a value whose whole tree fits is bracketed by `whole` and `walk` instead.
 """
 
+from cpython.pycapsule cimport PyCapsule_New
 from cpython.time cimport monotonic
 from libc.math cimport INFINITY, sqrt
 
 from contract cimport (
-    DISTRIBUTION, INFEASIBLE, INTERRUPTED, NONCONVEX, RUNNING, STALLED, Certificate, History, Stop,
+    DISTRIBUTION, INFEASIBLE, INTERRUPTED, NONCONVEX, RUNNING, STALLED, Certificate, History,
+    Result, Stop, Task,
 )
 from pdgfast._core.above cimport Found, bound_above, is_narrow
 from pdgfast._core.ascent cimport Ascent
@@ -20,6 +22,7 @@ from pdgfast._core.families cimport LEAST_NETWORK, network_of
 from pdgfast._core.regions cimport Regions
 from pdgfast._core.bracket cimport Bracket, open_bracket
 from pdgfast._core.splitter cimport NETWORK_BYTES, Splitter, region_bytes, sweep_work
+from pdgfast._core.terms cimport Terms
 from pdgfast._core.whole cimport bracket_whole
 from scopes cimport Scopes
 
@@ -163,3 +166,6 @@ cdef Result solve_relaxed(
     if history != NULL and from_above:
         history.n, history.rows[0] = 1, [s.sweeps, offset + known.lower, offset + known.upper]
     return result
+
+
+ENTRY = PyCapsule_New(<void*>solve_relaxed, NULL, NULL)  # so that only a wide model imports this
