@@ -14,11 +14,11 @@ from pdgfast.learn import structure
 from pdgfast.learn.network import STRENGTHS
 
 
-def network(rng, n, most=2, card=3):
-    model = pf.PDG({f"v{i}": card for i in range(n)})
+def network(rng, n, most=2):
+    model = pf.PDG({f"v{i}": 3 for i in range(n)})
     for i in range(n):
         given = [f"v{j}" for j in rng.permutation(i)[:most]]
-        model.add_edge(f"v{i}", rng.dirichlet([0.5] * card, [card] * len(given)), given)
+        model.add_edge(f"v{i}", rng.dirichlet([0.5] * 3, [3] * len(given)), given)
     return model
 
 
@@ -30,9 +30,9 @@ def arcs(model):
     return {(v, edge.target[0]) for edge in model.edges.values() for v in edge.given}
 
 
-def counter_of(cells, cards, n_threads=1):
+def counter_of(cells, cards):
     bases = [np.arange(1, k + 1) / (k * (k + 1) / 2) for k in cards]
-    return Counter(np.ascontiguousarray(cells, np.uint16), bases, STRENGTHS, n_threads), bases
+    return Counter(np.ascontiguousarray(cells, np.uint16), bases, STRENGTHS, 1), bases
 
 
 @pytest.mark.parametrize("n_rows", [1, 63, 257, 40_000])

@@ -25,8 +25,8 @@ def other_network(seed, like, zeros=0.0):
     return model
 
 
-def refitted(truth, seed, n=150):
-    return truth.fit(truth.solve().sample(n, seed), encoded=True)
+def refitted(truth, seed):
+    return truth.fit(truth.solve().sample(150, seed), encoded=True)
 
 
 def joint(model, names=None):

@@ -46,11 +46,11 @@ def table(
     return normalised(rows, 1).reshape(shape(model, [*given, *target]))
 
 
-def scope(seed: Seed, names: Sequence[str], max_given: int = 3, max_target: int = 2) -> Scope:
-    """Sources and targets among `names`."""
+def scope(seed: Seed, names: Sequence[str], max_given: int = 3) -> Scope:
+    """Sources and one or two targets among `names`."""
     rng = np.random.default_rng(seed)
     order = [names[i] for i in rng.permutation(len(names))]
-    n_target = rng.integers(1, min(max_target, len(names)) + 1)
+    n_target = rng.integers(1, min(2, len(names)) + 1)
     n_given = rng.integers(min(max_given, len(names) - n_target) + 1)
     return order[n_target : n_target + n_given], order[:n_target]
 
