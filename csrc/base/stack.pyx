@@ -7,6 +7,7 @@ from hints cimport advise_large
 cdef enum:
     LINE = 64  # a cache line, and the widest vector
     LEAST_BLOCK = 1 << 21  # with smaller ones, malloc gives the pages back after every solve
+    LATER_BLOCK = 1 << 23  # large enough for huge pages
 
 
 cdef void open_stack(Stack* stack) noexcept nogil:
@@ -32,7 +33,8 @@ cdef void* push(Stack* stack, Py_ssize_t count, size_t size) noexcept nogil:
     if wanted > stack.top.room:
         if block == NULL or block.size < wanted:
             free_blocks(stack.top.next)
-            total = max(wanted, <size_t>LEAST_BLOCK) + 2 * LINE
+            total = LEAST_BLOCK if stack.top.next == &stack.blocks else LATER_BLOCK
+            total = max(wanted, total) + 2 * LINE
             block = <Block*>advise_large(malloc(total), total)
             if block == NULL:
                 stack.exhausted = True

@@ -10,7 +10,7 @@ cdef double LOOPS = 1 if LANES >= 8 else 1.1 if LANES == 4 else 2
 cdef double FACTORISING = 1 if LANES >= 8 else 1.15 if LANES == 4 else 3
 
 # The descent gets as long as one interior-point step, within these numbers of its own steps.
-cdef double LEAST_DESCENT = 10, MOST_DESCENT = 700
+cdef double LEAST_DESCENT = 6, MOST_DESCENT = 700
 cdef double LINEAR_RATE = 3  # and so many times that at γ > 0, where it converges linearly
 cdef double FITTING = 4  # and proportional fitting this many times more, as it stops when slow
 cdef double NARROW_PASSES = 30  # for a cheaper step, finding the likely entries is not worth while

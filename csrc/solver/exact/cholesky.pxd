@@ -43,7 +43,7 @@ cdef inline void update_rows(
     cdef Py_ssize_t j = top // LANES * LANES, i
     while j < ld and start < stop:
         i = top
-        while i < bottom:
+        while i < min(bottom, j + 2 * LANES):  # the rest is left of the diagonal
             if MODELS == 1 and j + 2 * LANES <= ld:
                 subtract_products(matrix + i * ld + j, factor + i, factor + j, ld, stop - start, 2)
             else:
@@ -79,6 +79,11 @@ cdef inline void factorise_band(
         top += TILE
 
 
+cdef inline Py_ssize_t whole_tiles(Py_ssize_t n, Py_ssize_t ld) noexcept nogil:
+    """Rows end in zeros, so loops may run on to here. TILE finite numbers must follow x."""
+    return min((n + TILE - 1) // TILE * TILE, ld)
+
+
 cdef inline void take_rows(
     reals x, reals weights, reals rows, Py_ssize_t ld, Py_ssize_t n
 ) noexcept nogil:
@@ -95,6 +100,7 @@ cdef inline void substitute_forward(
 ) noexcept nogil:
     """Eliminate the first m entries of a right-hand side, TILE at a time."""
     cdef Py_ssize_t top = 0, k, j
+    n = whole_tiles(n, ld)
     while top + TILE <= m:
         for k in range(TILE):
             for j in range(k):
@@ -113,6 +119,7 @@ cdef inline void substitute_back(
     """Find the first m unknowns, given the others in their places."""
     cdef Py_ssize_t top = m // TILE * TILE, k, j
     cdef real sums[TILE]
+    n = whole_tiles(n, ld)
     for k in range(m - 1, top - 1, -1):
         x[k] = (x[k] - dot(matrix + k * ld + k + 1, x + k + 1, n - k - 1)) * matrix[k * ld + k]
     while top > 0:

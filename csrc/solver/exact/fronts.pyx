@@ -128,7 +128,9 @@ cdef void open_fronts(Fronts* f, const Objective* o, Stack* stack, bint matrices
 
 
 cdef Step push_step(const Fronts* f, Stack* stack) noexcept nogil:
-    cdef real* dx = <real*>push(stack, f.n, sizeof(real))
+    cdef real* dx = <real*>push(stack, f.n + TILE, sizeof(real))
+    if dx != NULL:
+        clear(dx + f.n, TILE)
     return Step(dx, <real*>push(stack, f.n_columns, sizeof(real)), push_vector(stack, f.o))
 
 

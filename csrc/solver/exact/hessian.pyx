@@ -30,7 +30,7 @@ cdef void open_hessian(Hessian* h, Run* run, Py_ssize_t n) noexcept nogil:
     h.n, h.ld = n, row_stride(n)
     h.unknowns = <Unknown*>push(run.stack, n, sizeof(Unknown))
     h.matrix = <real*>push(run.stack, (n + TILE) * h.ld, sizeof(real))
-    h.x = <real*>push(run.stack, n, sizeof(real))
+    h.x = <real*>push(run.stack, n + TILE, sizeof(real))
     h.directions = <real*>push(run.stack, DIRECTIONS * run.o.n, sizeof(real))
     h.products = <real*>push(run.stack, DIRECTIONS * run.o.n, sizeof(real))
 
@@ -116,6 +116,7 @@ cdef void solve_hessian(const Hessian* h, const real* right, real* v, Py_ssize_t
     cdef Py_ssize_t k
     for k in range(h.n):
         h.x[k] = right[h.unknowns[k].entry]
+    clear(h.x + h.n, TILE)
     substitute_forward(h.matrix, h.ld, h.n, h.n, h.x)
     substitute_back(h.matrix, h.ld, h.n, h.n, h.x)
     clear(v, n)

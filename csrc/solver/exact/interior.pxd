@@ -33,6 +33,7 @@ cdef struct Interior:
     real tau, goal  # the mean of x z, and the τ to reach
     real rarest  # the least mass that matters
     real stiffness  # of a hard row in the matrix
+    bint bold  # whether steps may leave the path a little, which only the value allows
     real distance  # proved, to the minimiser at the temperature
     real reach, dual_reach  # the longest steps that keep x and z positive
     # Per live entry.

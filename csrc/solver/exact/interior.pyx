@@ -10,11 +10,16 @@ from .fronts cimport Front, open_fronts, push_step, settle_masses, solve_fronts
 from .objective cimport HARD, calibrate, expected_cost, push_marginals, push_vector, sum_rows
 from .passes cimport Cliques, push_cliques
 
+cdef double BOLD = 2  # times the way to the boundary
+cdef double HELD = 0.3  # times the predictor's factor in τ: the least factor in an entry
+
 
 cdef real column_logs(Interior* w) noexcept nogil:
-    """Set `logs`, and return the entropy."""
+    """Set `logs`, and return the entropy. At temperature 0 neither counts."""
     cdef const Fronts* f = &w.f
     cdef Py_ssize_t a
+    if not w.d.g > 0:
+        return 0
     for a in range(f.n):
         w.logs[a] = f.totals[f.column[a]]
     for a in range(f.n):
@@ -60,7 +65,7 @@ cdef bint open_interior(
     Interior* w, const Objective* o, Passes* passes, Stack* stack, const real* theta, real gap,
     real g, bint matrices,
 ) noexcept nogil:
-    """At temperature g, near the distribution of θ. The caller sets `goal` and `stiffness`.
+    """At temperature g, near the distribution of θ. The caller sets `goal`, `stiffness`, `bold`.
 
     False if memory is refused, or the monitor has ended it.
     """
@@ -76,6 +81,7 @@ cdef bint open_interior(
     if stack.exhausted:
         return False
     set_temperature(&w.d, g)
+    clear(w.logs, w.f.n)
     return begin(w, passes, theta, gap, mu)
 
 
@@ -168,15 +174,20 @@ cdef real predict_and_correct(Interior* w) noexcept nogil:
 
 
 cdef real advance(Interior* w, real left) noexcept nogil:
-    """Move most of the way to the boundary, with q on a straight line. Returns the length."""
+    """Move most of the way to the boundary, with q on a straight line. Returns the length.
+
+    A bold step goes further, and holds back the few entries that would cross it.
+    """
     cdef Fronts* f = &w.f
     cdef const real* c = w.d.c
-    cdef real most = 1 - fmin(fmax(left, 1e-3), 0.03)
-    cdef real primal = fmin(most * w.reach, 1), dual = fmin(most * w.dual_reach, 1)
+    cdef real most = 1 - fmin(fmax(left, 1e-3), 0.03), share = most, least = 0
+    if w.bold:
+        share, least = BOLD * most, fmax(HELD * left, 1 - most)
+    cdef real primal = fmin(share * w.reach, 1), dual = fmin(share * w.dual_reach, 1)
     cdef Py_ssize_t i, a
     for a in range(f.n):
-        f.x[a] += primal * w.step.dx[a]
-        f.z[a] += dual * w.dz[a]
+        f.x[a] = fmax(least * f.x[a], f.x[a] + primal * w.step.dx[a])
+        f.z[a] = fmax(least * f.z[a], f.z[a] + dual * w.dz[a])
     for i in range(f.o.n):
         w.force[i] = fmax(dual * w.dlam[i] / c[i], -most) if c[i] > 0 else 0
     stretch_duals(&w.d, w.force)

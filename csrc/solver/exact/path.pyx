@@ -98,7 +98,7 @@ cdef bint open_path(
     cdef const Objective* o = run.o
     cdef double accuracy = run.task.tolerance.accuracy
     w.rarest = rarest_entry(o, run.passes, o.guess, 0, run.stack) if accuracy else 1
-    w.cost, w.stiffness = cost, hard_stiffness(o, g)
+    w.cost, w.stiffness, w.bold = cost, hard_stiffness(o, g), not (accuracy or o.has_hard)
     if not open_interior(w, o, run.passes, run.stack, start.theta, start.gap, g, not cost.normal):
         if has_memory(run):
             must_stop(run, 0)

@@ -79,7 +79,7 @@ cdef void follow_paths(
         return
     for k in range(MODELS):
         goals[k] = least_tau(group.tolerance + k) * group.scale[k] / w.f.n
-    w.goal, w.stiffness = joined(goals), INFINITY
+    w.goal, w.stiffness, w.bold = joined(goals), INFINITY, True
     for _ in range(INTERIOR_STEPS):
         score, any_due = measure(&w), False
         split(w.tau, tau)
