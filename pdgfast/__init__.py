@@ -52,7 +52,6 @@ __all__ = [
 if _TYPE_CHECKING:
     from pdgfast import cluster as cluster
     from pdgfast import interop as interop
-    from pdgfast import io as io
     from pdgfast import plot as plot
     from pdgfast import sklearn as sklearn
     from pdgfast import stream as stream
@@ -64,7 +63,7 @@ if _TYPE_CHECKING:
     from pdgfast.solve.bounds import Bounds
     from pdgfast.solve.fuse import Fusion, fuse
 else:
-    _SUBPACKAGES = "cluster", "interop", "io", "plot", "sklearn", "stream", "torch"
+    _SUBPACKAGES = "cluster", "interop", "plot", "sklearn", "stream", "torch"
     _HOMES = {
         "BatchResult": "solve.batch",
         "Bounds": "solve.bounds",

@@ -1,6 +1,8 @@
 """The public model class, and the functions that make one.
 
-Only what `inconsistency` needs is imported at the top, so that `import pdgfast` is quick.
+Only what `inconsistency` needs is imported at the top, so that `import pdgfast` is quick. So is
+`io`, without its formats: Python can deadlock if one thread first imports a package while another
+first imports a module that the package itself imports, as `plot` and `stream` do with `io.files`.
 """
 
 from __future__ import annotations
@@ -10,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
+from pdgfast import io
 from pdgfast.arrays import Floats
 from pdgfast.errors import InputError
 from pdgfast.model import Model, Names
@@ -23,7 +26,6 @@ from pdgfast.solve.value import find_value
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from pdgfast.io import FilePath
     from pdgfast.learn.columns import Bins
     from pdgfast.learn.gradient import Gradient
     from pdgfast.solution import Solution
@@ -443,13 +445,11 @@ class PDG(Model):
 
         return structure.log_partition(self, evidence, n_threads)
 
-    def save(self, path: FilePath, format: str | None = None) -> None:
+    def save(self, path: io.FilePath, format: str | None = None) -> None:
         """Write the model, whole or not at all, in the format that the suffix names.
 
         JSON holds any model. A format that would change the distribution is refused.
         """
-        from pdgfast import io
-
         io.save(self, path, format)
 
     def rename(self, names: Mapping[str, str]) -> Self:
@@ -491,9 +491,9 @@ class PDG(Model):
         return interop.to_networkx(self)
 
     def _repr_html_(self) -> str:
-        from pdgfast.plot.pages import model_html
+        from pdgfast import plot
 
-        return model_html(self)
+        return plot.model_html(self)
 
     def _settings(
         self, gamma: float | None, tol: float, n_threads: int | None, local: bool = False
@@ -509,7 +509,7 @@ def _public(model: Model) -> PDG:
 
 
 def load(
-    path: FilePath,
+    path: io.FilePath,
     format: str | None = None,
     *,
     normalize: bool = False,
@@ -520,8 +520,6 @@ def load(
     `normalize=True` divides each row by its sum, for tables of counts or percentages. Text is
     UTF-8 unless a byte-order mark, `encoding` or an XML declaration says otherwise.
     """
-    from pdgfast import io
-
     return _public(io.load(path, format, normalize, encoding))
 
 
@@ -573,8 +571,6 @@ def from_pyagrum(model: Any) -> PDG:
     return _public(interop.from_pyagrum(model))
 
 
-def read_evidence(path: FilePath) -> list[dict[str, str]]:
+def read_evidence(path: io.FilePath) -> list[dict[str, str]]:
     """The samples in a UAI evidence file, each a dict from variable to state."""
-    from pdgfast import io
-
     return io.read_evidence(path)

@@ -11,6 +11,7 @@ import numpy as np
 from pdgfast._core.driver import Outcome
 from pdgfast.arrays import Bools, Floats, frozen
 from pdgfast.errors import InfeasibleError
+from pdgfast.io import FilePath
 from pdgfast.model import Model, Names, Variables
 from pdgfast.model.names import listing
 from pdgfast.model.records import Positions, encode
@@ -26,7 +27,6 @@ from pdgfast.query.soft import SoftEvidence
 from pdgfast.readonly import ReadOnlyDict
 
 if TYPE_CHECKING:
-    from pdgfast.io import FilePath
     from pdgfast.pdg import PDG
 
 
@@ -460,6 +460,6 @@ class Solution:
         return f"<Solution: {self._status}, {value}>"
 
     def _repr_html_(self) -> str:
-        from pdgfast.plot.pages import solution_html
+        from pdgfast import plot
 
-        return solution_html(self)
+        return plot.solution_html(self)

@@ -88,7 +88,7 @@ def test_a_first_inconsistency_loads_only_what_it_needs():
         assert pf.interop.to_pgmpy and all(getattr(pf, name) for name in pf.__all__)
     """).split()
     assert "plan" in loaded
-    assert not {"interop", "io", "learn", "merging", "query", "score", "solution"} & set(loaded)
+    assert not {"interop", "learn", "merging", "query", "score", "solution"} & set(loaded)
 
 
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(_core.__path__)])

@@ -29,8 +29,8 @@ LAYERS = [  # each imports only from itself and from the lines above it
 UPWARD = {  # what the public interface forces. None of them runs when pdgfast is imported
     ("errors", "solution"),  # the type of ConvergenceError.solution
     ("solution", "pdg"),  # Solution.to_model
-    ("solution", "plot/pages"),  # notebooks call a method, _repr_html_
-    ("pdg", "plot/pages"),
+    ("solution", "plot/__init__"),  # notebooks call a method, _repr_html_
+    ("pdg", "plot/__init__"),
     *(("__init__", f"{name}/__init__") for name in ("cluster", "plot", "stream")),  # loaded on use
     ("__init__", "sklearn"),
     ("__init__", "torch"),

@@ -9,9 +9,10 @@ from pdgfast.cluster.tasks import result, sharing
 from pdgfast.io.files import FilePath, file_name
 from pdgfast.pdg import PDG
 from pdgfast.resources import thread_count
+from pdgfast.stream import Options, Summary
 from pdgfast.stream.files import need_folder, refuse_replacing
 from pdgfast.stream.folder import Folder, write_part
-from pdgfast.stream.job import Options, ScoringJob, Summary, progress_bar
+from pdgfast.stream.job import ScoringJob, progress_bar
 from pdgfast.stream.source import input_files
 
 
