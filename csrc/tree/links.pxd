@@ -3,11 +3,12 @@
 # Axes are mostly too short for vectors, so the indexed loops take up to four entries per index.
 
 from pdgfast._core.tree cimport Link, Node
-from real cimport real, reals, sum_of
+from real cimport real, reals, sum_of, where_above
 
 
 cdef inline real join(real a, real b, bint times) noexcept nogil:
-    return a * b if times else a + b
+    """A product that would lose digits is 0, as later factors could bring its error back."""
+    return where_above(1e-300, a * b, 0, a * b) if times else a + b
 
 
 cdef inline void spread_some(

@@ -9,9 +9,8 @@ from links cimport collect, join, spread
 from pdgfast._core.monitor cimport abandoned, tend
 from pdgfast._core.stack cimport push
 from pdgfast._core.tree cimport LARGE, Link, Node
-from real cimport clear, copy, exp, fmax, hot, log, padded, reals, where_above
+from real cimport clear, copy, exp, fmax, hot, log, padded, reals
 
-cdef double LEAST_PRODUCT = 1e-300
 cdef double LATE_THREAD = 5e-4  # seconds lost in one region, which show that the cores are busy
 cdef double BACK_OFF = 20  # times that loss, for which the passes then keep to one thread
 cdef double LONGEST_PAUSE = 2  # to which that time doubles while the cores stay busy
@@ -175,20 +174,20 @@ cdef inline void rescale(
 ) noexcept nogil:
     """conditional *= block, and is divided by its column sums, which are the message.
 
-    What would lose digits to underflow becomes 0, so the rest stays an exact product.
+    An entry that underflows rules its worlds out, and the rest keep their exact proportions.
     """
     cdef Py_ssize_t e, s, span = node.span, width = node.width
     cdef real value
     for e in range(node.card):
         for s in range(span):
-            value = block[e * span + s] * conditional[e * width + s]
-            block[e * span + s] = value = where_above(LEAST_PRODUCT, value, 0, value)
+            value = join(block[e * span + s], conditional[e * width + s], True)
+            block[e * span + s] = value
             message[s] = value if e == 0 else message[s] + value
     for s in range(span):
-        inverse[s] = 1 / fmax(message[s], LEAST_PRODUCT)
+        inverse[s] = 1 / fmax(message[s], 1e-300)
     for e in range(node.card):
         for s in range(span):
-            conditional[e * width + s] = block[e * span + s] * inverse[s]
+            conditional[e * width + s] = join(block[e * span + s], inverse[s], True)
 
 
 cdef inline void centre(

@@ -8,7 +8,7 @@ import pytest
 
 import pdgfast as pf
 from tests.solve.checks import JOINT, assert_solved, case, opinions, value
-from tests.support import generate, reference
+from tests.support import generate, oracle, reference
 
 P, Q = np.array([0.5, 0.3, 0.2]), np.array([0.1, 0.2, 0.7])
 
@@ -240,3 +240,29 @@ def test_variables_with_one_state_or_none_at_all(gamma, n_variables):
         )
     assert_solved(model.solve(gamma), 0, 1)
     assert model.solve_batch(gamma=gamma).inconsistency.tolist() == [0]
+
+
+def test_the_order_of_a_hubs_many_children_does_not_change_the_value():
+    """The messages of one half underflow in a product, and those of the other would raise it."""
+    rows, n = np.array([[0.85, 0.15], [0.98, 0.02]]), 3000
+
+    def hub(flipped):
+        model = pf.PDG({"H": 2, **{f"C{i}": 2 for i in range(n)}})
+        model.add_edge("H", [0.9, 0.1])
+        for i in range(n):
+            model.add_edge(f"C{i}", rows[::-1] if flipped(i) else rows, "H")
+            model.add_edge(f"C{i}", [0.02, 0.98])
+        return model.inconsistency(0.9)
+
+    assert hub(lambda i: 2 * i >= n) == pytest.approx(hub(lambda i: i % 2), rel=2e-6)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.01, 0.5])
+def test_a_subnormal_entry_that_gets_mass(gamma):
+    model = pf.PDG({"X": 2, "Y": 2})
+    model.add_edge("X", [1, 1e-309])
+    model.add_edge("Y", [[0.9, 0.1], [0.2, 0.8]], "X", beta=1000)
+    model.add_edge("Y", [0.3, 0.7], beta=1000)
+    model.add_edge("X", [[0.4, 0.6], [0.1, 0.9]], "Y", beta=1000)
+    truth = oracle.solve(model, gamma)
+    assert_solved(model.solve(gamma), *truth)

@@ -26,6 +26,7 @@ cdef Duals push_duals(Stack* stack, const Objective* o) noexcept nogil
 cdef void set_temperature(Duals* d, real g) noexcept nogil
 cdef void set_q(Duals* d) noexcept nogil
 cdef void duals_from(Duals* d, const real* u) noexcept nogil
+cdef void renormalise(Duals* d) noexcept nogil
 cdef void centre_rows(Duals* d, real* v) noexcept nogil
 cdef void project_rows(Duals* d, real* w) noexcept nogil
 cdef void normalise_step(Duals* d, real* step) noexcept nogil

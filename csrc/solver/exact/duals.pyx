@@ -1,6 +1,6 @@
 """Moving the dual variables."""
 
-from real cimport EPSILON, exp, expm1, fabs, fmax, fmin, log1p
+from real cimport EPSILON, exp, expm1, fabs, fmax, fmin, log1p, where_above
 
 from .objective cimport HARD, bound_for, centre_tables, push_vector, sum_rows
 
@@ -38,6 +38,21 @@ cdef void duals_from(Duals* d, const real* u) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(o.n):
         d.lam[i] = d.c[i] * (u[i] - o.log_p[i]) if o.beta[i] < HARD else 0
+    set_q(d)
+
+
+cdef void renormalise(Duals* d) noexcept nogil:
+    """Set q from λ, less the constant that rounding has left in each row, which is a cost."""
+    cdef const Objective* o = d.o
+    cdef real ratio, larger
+    cdef Py_ssize_t i
+    for i in range(o.n):  # q - p, in a form that neither cancels nor overflows
+        ratio = d.lam[i] / d.c[i] if d.c[i] > 0 else 0
+        larger = exp(o.log_p[i] + o.mask[i] + fmax(ratio, 0))
+        d.scratch[i] = where_above(ratio, 0, -larger, larger) * expm1(-fabs(ratio))
+    sum_rows(o, d.scratch, d.sums)
+    for i in range(o.n):
+        d.lam[i] = d.lam[i] - d.c[i] * log1p(d.sums[i]) if o.mask[i] == 0 else 0
     set_q(d)
 
 

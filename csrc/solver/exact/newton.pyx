@@ -11,7 +11,7 @@ from real cimport EPSILON, SLOWDOWN, clear, dot, exp, fabs, fmax, fmin, largest,
 
 from .duals cimport (
     centre_rows, duals_from, find_theta, move_duals, normalise_step, project_rows, push_duals,
-    set_q, set_temperature,
+    renormalise, set_q, set_temperature,
 )
 from .hessian cimport count_unknowns, factorise_hessian, hessian_bytes, open_hessian, solve_hessian
 from .objective cimport Objective, expected_cost, log_partition, push_marginals
@@ -326,8 +326,8 @@ cdef void first_duals(Newton* w, Run* run, const Start* start) noexcept nogil:
     duals_from(&w.d, w.m.ell)
     if handed:
         for i in range(o.n):
-            w.step[i] = run.task.handover.lam[i]
-        move_duals(&w.d, w.step)
+            w.d.lam[i] = run.task.handover.lam[i]
+        renormalise(&w.d)
 
 
 cdef bint open_newton(

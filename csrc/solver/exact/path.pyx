@@ -8,7 +8,7 @@ from pdgfast._core.tolerance cimport feasible, least_tau, wanted_error
 from pdgfast._core.tree cimport Tree
 from real cimport EPSILON, SLOWDOWN, clear, copy, exp, fabs, fmax, fmin, log, sqrt
 
-from .duals cimport duals_from, move_duals
+from .duals cimport renormalise
 from .fronts cimport Fronts, Step, factorise_fronts, measure_fronts, settle_masses
 from .interior cimport (
     LEAST_CENTRING, advance, measure, open_interior, predict_and_correct, set_curvature,
@@ -86,9 +86,8 @@ cdef void go_to_waypoint(Interior* w, const Handover* handover) noexcept nogil:
             f.x[a], f.z[a] = pair[0], pair[1]
     settle_masses(f, w.m.mass)
     for a in range(f.o.n):
-        w.dlam[a] = handover.waypoint[2 * tree.clique_entries + a]
-    duals_from(&w.d, f.o.log_p)
-    move_duals(&w.d, w.dlam)
+        w.d.lam[a] = handover.waypoint[2 * tree.clique_entries + a]
+    renormalise(&w.d)
 
 
 cdef bint open_path(

@@ -7,7 +7,7 @@ from contract cimport Handover
 from pdgfast._core.tree cimport Node
 from real cimport EPSILON, dot, exp, fabs, fmax, fmin, largest, sqrt, sum_of
 
-from .duals cimport dual_bound, find_theta, normalise_step, set_q
+from .duals cimport dual_bound, find_theta, renormalise
 from .objective cimport HARD, Objective, divergence, log_partition, sum_rows
 from .passes cimport max_upward
 from .run cimport take_bound
@@ -48,16 +48,6 @@ cdef real row_gap(Duals* d, Marginals m) noexcept nogil:
         ratio = divergence(ratio, m.mass[i], m.row_mass[i] * d.q[i])
         d.scratch[i] = d.c[i] * ratio if 0 < d.c[i] < HARD / 2 and o.mask[i] == 0 else 0
     return sum_of(d.scratch, o.n)
-
-
-cdef void renormalise(Duals* d) noexcept nogil:
-    """Rid each row of λ of the constant that rounding has left in it, which acts as a cost."""
-    cdef const Objective* o = d.o
-    cdef Py_ssize_t i
-    for i in range(o.n):
-        d.q[i] = exp(o.log_p[i] + o.mask[i])
-    normalise_step(d, d.lam)
-    set_q(d)
 
 
 cdef real proved_distance(
