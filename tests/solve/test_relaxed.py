@@ -244,12 +244,18 @@ def test_a_cycle_is_broken_where_no_table_has_zeros():
         assert (s.status, s.impossible_share) == ("approximate", 0)
 
 
-def test_two_opinions_at_gamma_0_are_bracketed_in_few_sweeps():
-    network = generate.network(3, 50, 3, states=(3,), zeros=0.3)
+def doubled(network):
+    """With a noisy copy of each table."""
     model, rng = network.copy(), np.random.default_rng(0)
     for name, edge in network.edges.items():
         noisy = edge.table * rng.lognormal(0, 0.5, edge.table.shape)
         model.add_edge(name, noisy, edge.given, normalize=True)
+    return model
+
+
+def test_two_opinions_at_gamma_0_are_bracketed_in_few_sweeps():
+    network = generate.network(3, 50, 3, states=(3,), zeros=0.3)
+    model = doubled(network)
     assert is_split(model)
     exact = model.inconsistency(tol=1e-3)
     lower, upper = model.bounds(0, None, **CAPPED | {"max_iter": 700, "max_memory": 2e5})
@@ -301,6 +307,44 @@ def test_walks_that_lag_leave_the_budget_to_regions():
     model = pairwise(0, 13)
     found = by_engine(model, 0.0, 600)
     assert found.lower <= model.inconsistency() + SLACK < 1.01 * found.lower
+
+
+def ringed(seed, rare):
+    """A tangle with zeros, and a cycle of three hard edges. One has a `rare` entry."""
+    model, rng = tangle(seed, zeros=0.1), np.random.default_rng(seed)
+    for name in "ABC":
+        model.add_variable(name, 2)
+        model.add_edge(name, generate.table(rng, model, ["X5"], [name]), "X5")
+    model.add_edge("B", [[1 - rare, rare], [0.3, 0.7]], "A", beta=math.inf)
+    for given, target in "BC", "CA":
+        model.add_edge(target, generate.table(rng, model, [given], [target]), given, beta=math.inf)
+    return model
+
+
+@pytest.mark.parametrize(("gamma", "rare", "excess"), [(0, 1e-7, 0.02), (1, 0.1, 0.6)])
+def test_weighted_worlds_meet_hard_edges_in_a_cycle(gamma, rare, excess):
+    model = ringed(0, rare)
+    assert is_split(model)
+    exact, bounds = model.inconsistency(gamma), model.bounds(gamma, None, **CAPPED)
+    assert bounds.lower - SLACK <= exact <= bounds.upper + SLACK < exact + excess
+    assert bounds.sampled == (gamma > 0)
+
+
+def test_hard_edges_that_no_weights_meet_have_no_upper_bound():
+    """Three bits cannot each differ from the others in 70% of the worlds."""
+    model = wide.grid(0, 8)
+    for pair in combinations(["s0", "s30", "s63"], 2):
+        model.add_edge(pair, [[0.15, 0.35], [0.35, 0.15]], beta=math.inf, alpha=0)
+    assert is_split(model)
+    assert model.bounds(0, None, **CAPPED).upper == math.inf
+
+
+def test_tables_too_large_to_fill_with_samples_are_estimated_from_conditionals():
+    network = generate.network(0, 20, 2, states=(40,))
+    model = doubled(network)
+    bounds = model.bounds(0, None, **CAPPED | {"max_iter": 60})
+    assert bounds.sampled
+    assert bounds.lower < bounds.upper < 1.3 * bounds.lower
 
 
 def test_no_accuracy_is_claimed_until_the_hard_edges_are_met():

@@ -17,5 +17,5 @@ cdef class Found:
 
 
 cdef bint is_narrow(Bracket s, double gap) noexcept
-cdef int glance_at(Bracket s, Found found, Families network, bint fixed) except -1
-cdef int bound_above(Bracket s, Found found, double temperature, double room, bint fixed) except -1
+cdef int glance_at(Bracket s, Found found, Families network) except -1
+cdef int bound_above(Bracket s, Found found, double temperature, double room) except -1

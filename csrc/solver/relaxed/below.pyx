@@ -115,7 +115,7 @@ cdef double bound_exactly(Bracket s, Regions whole) except? -1:
 cdef int score_early(Bracket s, Ascent a, Splitter splitter, Found found) except -1:
     refresh(s, a, False)  # as the bound has changed the tables
     network = network_of(a.f, max(a.f.regions.entries, LEAST_NETWORK), splitter.stated)
-    glance_at(s, found, network, bool(splitter.stated))
+    glance_at(s, found, network)
     return refresh(s, a, False)
 
 

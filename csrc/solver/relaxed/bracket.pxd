@@ -17,6 +17,7 @@ cdef class Bracket:
     cdef Energy energy
     cdef bint distribution  # whether that is the goal
     cdef bint cold  # whether γ is so small beside the weights that it takes cooling to reach
+    cdef bint fixed, raked  # whether hard rows are met by a network's tables, or by worlds' weights
     cdef Budget end
     cdef double memory  # bytes for the regions, the network and its samples
     cdef Certificate known

@@ -11,13 +11,14 @@ from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from pdgfast._core.energy cimport Energy, Piece, soft_weight_at
+from pdgfast._core.energy cimport Energy, Piece, weight_at
 from pdgfast._core.worlds cimport CHUNK, entries_of
 from scopes cimport Scopes
 from splitmix cimport uniform
 from vecmath cimport vexp, vlog
 
 cdef double PENALTY = 1e6  # times the typical weight: a dead entry's cost, so that worlds leave it
+cdef double STIFF = 8  # times the typical weight: what moves take a hard row's to be
 cdef double STRIDE = 0.5  # the most by which a step spreads the log weights
 cdef double LONGEST_RISE = 1  # of one log weight in a step, or an outlier takes all the weight
 cdef double LIGHTEST = -200  # the log of the least weight, as 0 marks an impossible world
@@ -32,22 +33,30 @@ cdef inline void shift(Population p, const Use* use, int entry, int change) noex
 cdef inline void add_changes(
     Population p, const Use* use, int entry, int state, int card
 ) noexcept nogil:
-    """What each state would cost in one term, for a world that now has `state` and `entry`."""
+    """What each state would cost in one term, for a world that now has `state` and `entry`.
+
+    A hard row needs a world for each entry, so the first to fill one counts as if p were 1.
+    """
     cdef const Piece* piece = p.worlds.energy.pieces + use.term
     cdef const double* base = p.worlds.energy.base + piece.at + entry - state * use.stride
     cdef const int* counts = p.counts + piece.at + entry - state * use.stride
     cdef const int* rows = p.row_counts + piece.at + entry // <int>piece.width
     cdef double dead = PENALTY * p.worlds.energy.scale, weight, gain
-    cdef int e, own
+    cdef int e, own, at
     for e in range(card):
         if base[e * use.stride] == INFINITY:
             p.changes[e] += dead
             continue
         p.changes[e] += base[e * use.stride]
-        own, weight = e == state, soft_weight_at(piece, entry + (e - state) * use.stride)
+        own, at = e == state, entry + (e - state) * use.stride
+        weight = weight_at(piece, at)
         if not weight:
             continue
         gain = p.gains[counts[e * use.stride] - own]
+        if weight == INFINITY:
+            weight = STIFF * p.worlds.energy.scale
+            if counts[e * use.stride] > own:
+                gain -= p.worlds.energy.log_p[piece.source + at]
         if use.row_stride:
             gain -= p.gains[rows[(e - state) * use.row_stride] - own]
         p.changes[e] += weight * gain

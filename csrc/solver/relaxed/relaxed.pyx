@@ -52,21 +52,21 @@ cdef double convex_gamma(Bracket s) noexcept:
     return largest
 
 
-cdef bint is_scored(Ascent a, Splitter splitter) noexcept:
+cdef bint is_scored(Ascent a, Bracket s) noexcept:
     """Whether the beliefs are the network's own marginals."""
-    return not a.f.regions.n_ties and not splitter.stated
+    return not a.f.regions.n_ties and not s.fixed
 
 
-cdef double take_beliefs(Bracket s, Found found, Ascent a, Splitter splitter) noexcept:
+cdef double take_beliefs(Bracket s, Found found, Ascent a) noexcept:
     """Give the answer their marginals, and if nothing is split their score. Returns the entropy."""
     cdef Energy e = s.energy
     cdef double entropy = a.f.entropy(), score
     cdef const Piece* piece
     cdef Py_ssize_t i
     cdef int j
-    if not splitter.meets_hard_rows:
+    if s.raked:
         s.known.residual = s.known.misfit = e.residual(a.f.mass)
-    elif is_scored(a, splitter):
+    elif is_scored(a, s):
         score = e.expected(a.f.mass, NULL) - e.gamma * entropy
         if score < s.known.upper:
             s.known.upper, found.margin = score, 0
@@ -101,29 +101,33 @@ cdef Stop narrow(Bracket s, Found found, bint from_above, Result* result) except
         if value == INFINITY or not s.distribution:
             s.known.upper = value
             return INFEASIBLE if value == INFINITY else STALLED
-    if s.cold and not splitter.has_hard_rows and not (s.distribution and from_above):
+    if s.cold and not (s.fixed or s.raked) and not (s.distribution and from_above):
         whole = splitter.whole((s.end.time - monotonic()) / FEW_WALKS, True)
     if whole is not None:
+        first.clear()
         stop, whole = bracket_whole(s, whole, from_above), None
         if stop != RUNNING:
             return stop
+        first.append(begin(s, splitter.smallest()))
     if not from_above and not s.distribution:
         s.end.time = s.share(BEFORE_EXACT).time
     cdef bint beliefs = s.distribution or not s.cold
     cdef double share = BOUND_SHARE if beliefs else COLD_BOUND_SHARE
-    cdef Found early = found if from_above and splitter.meets_hard_rows else None
+    cdef Found early = found if from_above and not s.raked else None
     cdef Ascent a = bound_below(s, splitter, first, share if from_above else 1, early)
     if a is None or not from_above or s.closed():
         return INFEASIBLE if a is None else STALLED
     settle_beliefs(s, a, BELIEF_SHARE if beliefs else 0)
-    result.entropy = take_beliefs(s, found, a, splitter)
+    result.entropy = take_beliefs(s, found, a)
     cdef double room = network_room(s, a), temperature = a.f.temperature
     cdef bint unbeaten = found.spare is None or is_narrow(s, s.known.upper - s.known.lower)
-    cdef bint wanted = splitter.meets_hard_rows and not (is_scored(a, splitter) and unbeaten)
+    cdef bint wanted = not (s.distribution if s.raked else is_scored(a, s) and unbeaten)
     if wanted or s.distribution:
         found.network, a = network_of(a.f, room, splitter.stated), None
     if wanted:
-        bound_above(s, found, temperature, room, bool(splitter.stated))
+        bound_above(s, found, temperature, room)
+    if s.raked and s.known.upper < INFINITY:
+        s.known.residual = s.known.misfit = 0
     return STALLED
 
 

@@ -17,7 +17,6 @@ cdef class Splitter:
     cdef list arcs  # (source, target): an order eliminates the target first
     cdef int n_orders
     cdef dict stated  # the tables that the network must have, to meet the hard rows
-    cdef bint has_hard_rows, meets_hard_rows  # with those
 
     cdef Regions smallest(self)
     cdef Regions whole(self, double seconds, bint beliefs)

@@ -22,6 +22,8 @@ from scopes cimport Scopes
 from pdgfast._core.stated import stated_tables
 
 cdef double LARGEST_REGION = 1 << 26
+# Bytes for a term's entry: what walks need, and what else the plan has counted.
+cdef double WALK_BYTES = 100, WALK_SAVING = 200
 cdef double ORDER_SHARE = 0.05  # of the time that is left, for each choice
 cdef double ZERO_SPAN = 10  # typical weights that a dead entry counts for in a term's strength
 cdef double MOST_ORDERS = 40, ORDER_VARIABLES = 5e4  # for each choice, and in all those orders
@@ -38,10 +40,19 @@ cdef double message_bytes(Regions r) noexcept:
     return 8 * r.separator_entries + 4 * min(r.link_entries, BLOCK * n_links) + r.entries / 4
 
 
+cdef double belief_bytes(Regions r) noexcept:
+    return 8 * r.entries + 8 * r.separator_entries
+
+
 cdef double region_bytes(Regions r) noexcept:
     """Also the beliefs, the ties' vectors, and scratch for the network."""
-    return (message_bytes(r) + 8 * r.entries + 8 * r.separator_entries
-            + 8 * (ASCENT_VECTORS + 6) * r.tie_entries + 16 * r.limit)
+    return (message_bytes(r) + belief_bytes(r) + 8 * (ASCENT_VECTORS + 6) * r.tie_entries
+            + 16 * r.limit)
+
+
+cdef double walk_memory(Bracket s) noexcept:
+    cdef double most = s.task.settings.max_memory - WALK_BYTES * s.energy.n
+    return max(s.memory, min(s.memory + WALK_SAVING * s.energy.n, most))
 
 
 cdef double span(Energy e, const Piece* piece) noexcept:
@@ -112,11 +123,10 @@ cdef class Splitter:
         self.arcs = [] if bracket.task.part.ordered else weighed_arcs(e)
         if self.arcs:
             self.first = other_sequence(self.arena, e.scopes, self.arcs, 0)
-        self.has_hard_rows = any(
+        bracket.raked = any(
             [e.pieces[j].beta == INFINITY and e.has_choice(j) for j in range(e.scopes.n_tables)]
         )
-        self.meets_hard_rows = not self.has_hard_rows
-        if self.meets_hard_rows or (found := stated_tables(e)) is None:
+        if not bracket.raked or (found := stated_tables(e)) is None:
             return
         drawn_first, self.stated = found
         moved = set(drawn_first)
@@ -124,7 +134,7 @@ cdef class Splitter:
         cdef int* sequence = self.arena.ints(n, 0)
         for j, v in enumerate(others + drawn_first[::-1]):
             sequence[j] = v
-        self.first, self.meets_hard_rows = sequence, True
+        self.first, bracket.fixed, bracket.raked = sequence, True, False
 
     cdef Regions smallest(self):
         return split_buckets(self.bracket.energy.scopes, self.first, self.ranks, 1)
@@ -137,8 +147,10 @@ cdef class Splitter:
         cdef Regions r = split_buckets(
             self.bracket.energy.scopes, order.sequence, self.ranks, order.widest_entries
         )
-        cdef double size = region_bytes(r) if beliefs else message_bytes(r)
-        return r if size <= self.bracket.memory and 1e-9 * sweep_work(r, 0) <= seconds else None
+        cdef double size = message_bytes(r)
+        cdef double room = walk_memory(self.bracket) if beliefs else self.bracket.memory
+        size += belief_bytes(r) if beliefs else 0
+        return r if size <= room and 1e-9 * sweep_work(r, 0) <= seconds else None
 
     cdef Regions choose(self, Regions now, double work, double n_live):
         """The planned tree if it is not in excess, else the regions that have the fewest ties."""

@@ -17,6 +17,11 @@ cdef struct Estimate:
     double n  # worlds drawn
 
 
+cdef struct Last:  # the variable of a term that is drawn last
+    int family, stride  # its table in the network, and its stride in the term
+    const double* logs
+
+
 @cython.final
 cdef class Worlds:
     """A batch of worlds drawn from a network, and the sums over all batches so far."""
@@ -31,16 +36,20 @@ cdef class Worlds:
     cdef double* log_q
     cdef double* scores
     cdef double* counts  # per entry, of the possible worlds
+    cdef double* smooth  # NULL, or counts in which each term's last variable has its conditional
+    cdef Last* lasts  # per term
     cdef double* costs
     cdef uint64_t n_drawn
     cdef double n_possible, sum_log_q
 
+    cdef int count_smoothly(self) except -1
     cdef void draw(self) noexcept nogil
     cdef void screen(self) noexcept nogil
     cdef void count(self) noexcept nogil
+    cdef void count_term(self, int j) noexcept nogil
     cdef void add_up(self, const double* costs) noexcept nogil
     cdef double own_score(self) noexcept nogil
-    cdef Estimate estimate(self) noexcept nogil
+    cdef Estimate estimate(self, bint smooth) noexcept nogil
 
 
 cdef inline const int* entries_of(
