@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from time import monotonic
 from typing import Self
 
 import numpy as np
@@ -14,13 +15,15 @@ from pdgfast.errors import ConvergenceError, ZeroProbabilityError
 from pdgfast.model import Model
 from pdgfast.model.factors import conditioned
 from pdgfast.model.names import state_positions
-from pdgfast.plan.prepared import Prepared
+from pdgfast.plan.prepared import DEFAULT_SECONDS, Prepared
 from pdgfast.plan.settings import Settings
 from pdgfast.solve.driver import find_solution
 from pdgfast.solve.progress import watched
+from pdgfast.solve.search import Search
 
 TINY_GAMMA = 2.0**-20  # a power of 2, so that beta - gamma alpha is exactly 0
-CANDIDATES = 256  # samples among which the best world is looked for
+CANDIDATES = 32  # samples, from the best of which the search for the best world starts
+SOLVE_SHARE = 0.7  # of the time limit, for the solve that gives them and the bound
 
 
 class Bounds(tuple[float, float]):
@@ -96,19 +99,21 @@ def best_world(
     sliced = conditioned(graph, evidence)
     edges = list(sliced.edges.values())
     cold = sliced.with_edges(replace(edge, alpha=edge.beta / TINY_GAMMA) for edge in edges)
-    solution = find_solution(cold, settings._replace(gamma=TINY_GAMMA), approximate=True)
+    seconds = settings.time_limit if settings.time_limit < math.inf else DEFAULT_SECONDS
+    deadline = monotonic() + seconds
+    settings = settings._replace(gamma=TINY_GAMMA, time_limit=SOLVE_SHARE * settings.time_limit)
+    solution = find_solution(cold, settings, approximate=True)
     if solution.status == "infeasible":
         raise ZeroProbabilityError("the evidence has probability 0")
     network, worlds = solution.network, np.empty((CANDIDATES, len(graph.variables)), np.int32)
     draw(network, np.zeros(len(graph.variables), np.int32), worlds, 0, settings.n_threads)
-    logs = np.zeros(CANDIDATES)
-    with np.errstate(divide="ignore"):
-        for edge in edges:
-            states = tuple(worlds[:, sliced.positions[v]] for v in edge.scope)
-            logs += edge.beta * np.log(edge.table[states])
-    if logs.max() == -math.inf:
+    search = Search(sliced, max(deadline, monotonic() + (1 - SOLVE_SHARE) * seconds))
+    enough = -solution.lower_bound - settings.tol * max(abs(solution.lower_bound), 1)
+    best = search.improved(max(worlds, key=search.log_weight), enough)
+    entries = [edge.table[tuple(best[sliced.positions[v]] for v in edge.scope)] for edge in edges]
+    if not all(entries):
         raise ConvergenceError("no possible world was found; allow more time or memory")
-    world = zip(graph.variables.items(), worlds[logs.argmax()].tolist(), strict=True)
-    scale, found = log_scale(graph, evidence, sliced), float(logs.max())
+    world = zip(graph.variables.items(), best.tolist(), strict=True)
+    scale, found = log_scale(graph, evidence, sliced), search.log_weight(best)
     bounds = Bounds(scale + found, scale + max(-solution.lower_bound, found))
     return {name: states[i] for (name, states), i in world}, bounds

@@ -49,7 +49,7 @@ def test_a_query_is_bracketed(run):
     best = log_weight(model, exact.map(STATED))
     assert holds(found["map_log_weight"], best)
     assert found["map_log_weight"]["lower"] == pytest.approx(log_weight(model, found["map"]))
-    assert found["map_log_weight"]["lower"] > best - 3
+    assert found["map_log_weight"]["lower"] == pytest.approx(best)
     assert all(found["map"][name] == str(state) for name, state in STATED.items())
 
 

@@ -2,10 +2,7 @@ cimport cython
 
 from pdgfast._core.arena cimport Arena
 from pdgfast._core.worlds cimport Worlds
-
-
-cdef struct Use:  # of a variable by a term
-    int term, stride, row_stride
+from uses cimport Use
 
 
 @cython.final

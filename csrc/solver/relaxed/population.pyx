@@ -15,6 +15,7 @@ from pdgfast._core.energy cimport Energy, Piece, weight_at
 from pdgfast._core.worlds cimport CHUNK, entries_of
 from scopes cimport Scopes
 from splitmix cimport uniform
+from uses cimport list_uses
 from vecmath cimport vexp, vlog
 
 cdef double PENALTY = 1e6  # times the typical weight: a dead entry's cost, so that worlds leave it
@@ -109,17 +110,15 @@ cdef class Population:
         cdef Energy e = worlds.energy
         cdef const Scopes* s = e.scopes
         cdef Arena arena = Arena()
-        cdef int n = s.n_variables, i, j, v, stride, most_uses = 0, most_states = 0
-        cdef int* placed = arena.ints(n, 0)
+        cdef int n = s.n_variables, i, v, most_uses = 0, most_states = 0
         cdef Py_ssize_t k
         self.worlds, self.arena, self.starts = worlds, arena, arena.ints(n + 1, 0)
-        self.uses = <Use*>arena.take(s.starts[s.n_tables], sizeof(Use))
+        self.uses = list_uses(s, arena, self.starts)
         for i in range(s.starts[s.n_tables]):
-            self.starts[s.members[i] + 1] += 1
+            self.uses[i].row_stride = self.uses[i].stride // e.pieces[self.uses[i].term].width
         for v in range(n):
-            most_uses = max(most_uses, self.starts[v + 1])
+            most_uses = max(most_uses, self.starts[v + 1] - self.starts[v])
             most_states = max(most_states, s.cards[v])
-            self.starts[v + 1] += self.starts[v]
         self.counts, self.row_counts = arena.ints(e.n, 0), arena.ints(e.n, 0)
         self.entries = arena.ints(<Py_ssize_t>most_uses * CHUNK, 0)
         self.changes = <double*>arena.take(most_states, sizeof(double))
@@ -129,13 +128,6 @@ cdef class Population:
         self.copies = arena.ints(worlds.n_chunks * CHUNK, 0)
         for k in range(1, worlds.n_chunks * CHUNK + 1):
             self.gains[k] = (k + 1) * log(k + 1) - k * log(k)
-        for j in range(s.n_tables):
-            stride = 1
-            for i in range(s.starts[j + 1] - 1, s.starts[j] - 1, -1):
-                v = s.members[i]
-                self.uses[self.starts[v] + placed[v]] = Use(j, stride, stride // e.pieces[j].width)
-                placed[v] += 1
-                stride *= s.cards[v]
 
     cdef void renew(self) noexcept nogil:
         """After `score`: copy each world in proportion to its weight, if any has one, and count."""
