@@ -24,6 +24,7 @@ cdef double TRIAL_SHARE = 0.3  # of the bound's budget, for regions that may not
 cdef double TIMING_SHARE = 0.1  # if they hand on nothing but the time of a sweep
 cdef double GROWTH = 40, LEAST_GROWTH = 2.5  # of a sweep's work, from some regions to the next
 cdef double FEW_SWEEPS = 24  # for large regions at γ, and three times that if there are rows in x
+cdef double LARGE_SPEED = 1e9  # work in a second beyond the cache; cooling cut short gains nothing
 cdef double MOST_SWEEPS = 2000  # at one temperature
 cdef double LOOSE = 1e-4  # a tolerance that samples may meet
 cdef double BOUND_EVERY = 25  # sweeps
@@ -127,7 +128,7 @@ cdef Ascent bound_below(Bracket s, Splitter splitter, list first, double share, 
     """
     cdef Ascent a = first.pop()
     cdef Regions regions
-    cdef double work, needed, affordable, trial
+    cdef double work, needed, speed, affordable, trial
     cdef bint last = False, done
     cdef bint loose = s.task.tolerance.tol >= LOOSE and not s.distribution
     if found is not None and s.cold:
@@ -142,8 +143,9 @@ cdef Ascent bound_below(Bracket s, Splitter splitter, list first, double share, 
         if s.known.lower == INFINITY or s.cold and not done or s.over(s.end):
             break
         needed = max(a.sweeps, FEW_SWEEPS) if s.cold else FEW_SWEEPS * (3 if a.f.n_free else 1)
-        affordable = (s.share(share).time - monotonic()) / max(a.seconds, 1e-9)
-        affordable *= work * a.sweeps / needed
+        speed = work * a.sweeps / max(a.seconds, 1e-9)
+        speed = min(speed, LARGE_SPEED) if s.cold else speed
+        affordable = (s.share(share).time - monotonic()) * speed / needed
         last = not GROWTH * LEAST_GROWTH * work < affordable < INFINITY
         regions = splitter.choose(a.f.regions, affordable if last else GROWTH * work, a.f.n_free)
         if regions is a.f.regions or s.late(s.end) or (

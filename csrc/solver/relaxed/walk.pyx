@@ -34,11 +34,14 @@ cdef inline void rescale(const Node* node, reals rows, reals block) noexcept nog
             block[e * span + s] = rows[e * width + s] = rows[e * width + s] * block[e * span + s]
 
 
-cdef inline void leave(const Node* node, reals above, reals block) noexcept nogil:
-    cdef Py_ssize_t e, s, span = node.span
+cdef inline void leave(const Node* node, reals rows, reals above, reals block) noexcept nogil:
+    """The separator gets its ratios. The rows are not needed again."""
+    cdef Py_ssize_t e, s, span = node.span, width = node.width
+    for s in range(span):
+        block[s] *= rows[s]
     for e in range(1, node.card):
         for s in range(span):
-            block[s] += block[e * span + s]
+            block[s] += block[e * span + s] * rows[e * width + s]
     for s in range(span):
         above[s] = block[s] / above[s]
 
@@ -59,11 +62,12 @@ cdef hot visit(Relaxation f, const Node* node, int j) noexcept nogil:
         else:
             clear(block, node.card * node.span)
             spread(last, table_of(f, node, j - 1) + last.outer[b], block, False)
+            if j == node.n_links:
+                leave(node, rows, above, block)
+                continue
             rescale(node, rows, block)
-        if j < node.n_links:
+        if j < node.n_links:  # only a root can have no links
             collect(node.links + j, block, table_of(f, node, j) + node.links[j].outer[b])
-        else:
-            leave(node, above, block)
 
 
 cdef hot move_rows(
