@@ -79,8 +79,8 @@ cdef Result add_up(const Job* job) noexcept nogil:
         return ended(whole.stop, INFINITY, INFINITY)
     if job.settings.gamma == 0:
         known.lower = max(known.lower, 0.0)
-    known.upper, known.error = max(known.upper, known.lower), min(sqrt(known.error), 1.0)
     cdef bint proved = value_proved(&tolerance, known)
+    known.upper, known.error = max(known.upper, known.lower), min(sqrt(known.error), 1.0)
     if whole.stop != LOCAL_MINIMUM and whole.stop <= OUT_OF_TIME:
         whole.stop = SOLVED if proved and accurate(&tolerance, known) else max(whole.stop, STALLED)
     if not proved:  # then rounding may be what keeps it from the truth

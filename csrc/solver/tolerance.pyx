@@ -48,6 +48,7 @@ cdef double wanted_gap(const Tolerance* t, const Certificate* known) noexcept no
 
 
 cdef bint value_proved(const Tolerance* t, const Certificate* known) noexcept nogil:
+    """Bounds that cross by more than the tolerance show a fault, and prove nothing."""
     cdef double threshold = t.threshold - t.offset
     if threshold < INFINITY and known.lower > threshold:
         return True
@@ -55,7 +56,7 @@ cdef bint value_proved(const Tolerance* t, const Certificate* known) noexcept no
         return False
     if threshold < INFINITY and known.upper + known.rounding <= threshold * t.share:
         return True
-    return proved_gap(known) <= wanted_gap(t, known)
+    return max(proved_gap(known), known.lower - known.upper) <= wanted_gap(t, known)
 
 
 cdef double least_tau(const Tolerance* t) noexcept nogil:

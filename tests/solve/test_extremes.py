@@ -266,3 +266,13 @@ def test_a_subnormal_entry_that_gets_mass(gamma):
     model.add_edge("X", [[0.4, 0.6], [0.1, 0.9]], "Y", beta=1000)
     truth = oracle.solve(model, gamma)
     assert_solved(model.solve(gamma), *truth)
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5])
+def test_the_value_goes_on_until_a_rare_hard_entry_is_met(gamma):
+    model = pf.PDG({"X": 2, "Y": 2, "Z": 2})
+    model.add_edge("Y", [[1, 1e-25], [0.3, 0.7]], "X", beta=math.inf)
+    model.add_edge("X", [[0.6, 0.4], [0.8, 0.2]], "Y")
+    model.add_edge("Z", [[0.6, 0.4], [0.1, 0.9]], "Y")
+    model.add_edge("X", [[0.5, 0.5], [0.9, 0.1]], "Z")
+    assert model.inconsistency(gamma) == value(oracle.solve(model, gamma)[0])

@@ -238,7 +238,9 @@ cdef bint follow_path(Interior* w, Run* run, Candidate* candidate) noexcept nogi
             return True
         if o.narrowed and w.tau * w.f.n < gap_wanted(run) / 300:
             return False  # it is an entry left out that spoils the bound
-        if RAREST < w.goal >= w.tau and known.upper - known.lower - bias > gap_wanted(run):
+        if RAREST < w.goal >= w.tau and (
+            accuracy == 0 or known.upper - known.lower - bias > gap_wanted(run)
+        ):
             w.goal = w.tau * LEAST_CENTRING  # unlikely rows lag behind
         idle += 1
         if w.tau < PROGRESS * best_tau and best_tau > w.goal:
