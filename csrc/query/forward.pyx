@@ -7,6 +7,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from pdgfast._core.arena cimport Arena
 from buffers cimport doubles, ints, new_array, read_scopes
@@ -16,6 +17,9 @@ from threads cimport thread_number
 from vecmath cimport hot, vexp
 
 cnp.import_array()
+
+cdef extern from "lanes.h" nogil:
+    void keep_loop "pdg_keep_loop"()
 
 cdef enum:
     BLOCK = 128  # samples drawn together, one variable at a time
@@ -88,6 +92,23 @@ cdef inline int bisect(const double* sums, int card, int width, double u) noexce
     return low
 
 
+cdef inline void transpose(const int* worlds, Py_ssize_t n, int count, int* out) noexcept nogil:
+    """Write `count` samples of n variables, with four variables to a store."""
+    cdef int four[4]
+    cdef Py_ssize_t b, k, v, _
+    for b in range(count):
+        v = 0
+        for _ in range(n // 4):
+            keep_loop()
+            for k in range(4):
+                four[k] = worlds[(v + k) * BLOCK + b]
+            memcpy(out + v, four, sizeof(four))
+            v += 4
+        for k in range(n % 4):
+            out[v + k] = worlds[(v + k) * BLOCK + b]
+        out += n
+
+
 cdef hot draw_block(
     const Scopes* s, const double* sums, uint64_t key, uint64_t first, int count,
     int* worlds, int* out,
@@ -121,10 +142,7 @@ cdef hot draw_block(
         for b in range(count):
             worlds[v * BLOCK + b] = drawn[b]
         sums += card * width
-    for b in range(count):
-        for v in range(s.n_variables):
-            out[v] = worlds[v * BLOCK + b]
-        out += s.n_variables
+    transpose(worlds, s.n_variables, count, out)
 
 
 def draw(network, states, out, uint64_t key, int n_threads):

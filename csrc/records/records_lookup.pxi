@@ -44,6 +44,7 @@ cdef inline void find_entries(
     for r in range(width):
         entries[r] = 0
     for i in range(scopes.starts[j], scopes.starts[j + 1]):
+        keep_loop()
         v = scopes.members[i]
         for r in range(width):
             entries[r] = entries[r] * scopes.cards[v] + max(cells[v * width + r], 0)
