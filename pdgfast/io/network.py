@@ -144,7 +144,7 @@ class ListedTable:
         else:
             network.source.imply(8 * height * width, f"the table of {self._child!r}", place)
             table = np.tile(self.default, (height, 1))
-        table[list(self.numbers)] = np.reshape(self.values, (-1, width))
+        table[list(self.numbers)] = np.frombuffer(self.values).reshape(-1, width)
         network.add_table(self._child, self._parents, table, place)
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from pdgfast.errors import FormatError, InputError, TooLargeError
 from pdgfast.io.files import stated_encoding
 
@@ -40,14 +37,9 @@ class Source:
         line = 1 + max(self.data.count(end, 0, place) for end in (b"\n", b"\r"))
         return kind(f"{self.name}, line {line}: {message}")
 
-    @contextmanager
-    def at(self, place: int | None = None) -> Iterator[None]:
+    def at(self, place: int | None = None) -> _Place:
         """Put the file and line in front of any complaint from the model layer."""
-        try:
-            yield
-        except InputError as error:
-            kind = TooLargeError if isinstance(error, TooLargeError) else FormatError
-            raise self.error(str(error), place, kind) from None
+        return _Place(self, place)
 
     def imply(self, size: int, what: str, place: int | None = None) -> None:
         """Account for `size` bytes that the file asks for in a few characters."""
@@ -55,3 +47,18 @@ class Source:
         if self._allowance < 0:
             message = f"{what} would take more than the {MAX_IMPLIED:,} bytes that a file may imply"
             raise self.error(message, place, TooLargeError)
+
+
+class _Place:
+    """A class, as a generator takes three times as long to enter and leave."""
+
+    def __init__(self, source: Source, place: int | None) -> None:
+        self._source, self._place = source, place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, InputError):
+            kind = TooLargeError if isinstance(error, TooLargeError) else FormatError
+            raise self._source.error(str(error), self._place, kind) from None

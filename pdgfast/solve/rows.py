@@ -65,13 +65,15 @@ def by_edge(model: Model, values: object, what: str) -> dict[str, Any]:
 
 def checked_weights(values: object, field: str, where: str, items: Items) -> Floats:
     """One weight, or one per row."""
+    if isinstance(values, float):  # the commonest case, and far quicker
+        return np.array(checked_weight(float(values), field, where, infinite=field == "beta"))
     weights = float_copy(items.column(values, f"the {field} of {where}"), where)
     if weights.ndim > 1:
         raise InputError(
             f"{where}: give one {field} per row, not an array of shape {weights.shape}"
         )
     if weights.ndim == 0:
-        return np.array(checked_weight(float(weights), field, where, infinite=field == "beta"))
+        return checked_weights(float(weights), field, where, items)
     low, high = WEIGHT_RANGE
     fine = (weights == 0) | ((weights >= low) & (weights <= high))
     for row in np.flatnonzero(~(fine | ((weights == np.inf) & (field == "beta"))))[:1]:
