@@ -15,6 +15,14 @@ cdef inline double table_size(const Scopes* scopes, int j) noexcept nogil:
     return size
 
 
+cdef inline int root_of(int* above, int v) noexcept:
+    """Union-find over the variables, with path halving."""
+    while above[v] != v:
+        above[v] = above[above[v]]
+        v = above[v]
+    return v
+
+
 cdef inline void place_axes(
     int* offsets, const int* axes, int n_axes, const int* cards, const int* strides
 ) noexcept nogil:

@@ -13,17 +13,9 @@ from ancestors cimport mark_parents
 from buffers cimport doubles, ints, new_array, read_scopes
 from pdgfast._core.arena cimport Arena
 from pdgfast._core.peel cimport FREE, Reduction, reduce_structure
-from scopes cimport Scopes, table_size
+from scopes cimport Scopes, root_of, table_size
 
 cnp.import_array()
-
-
-cdef inline int root_of(int* above, int v) noexcept:
-    """Union-find, with path halving."""
-    while above[v] != v:
-        above[v] = above[above[v]]
-        v = above[v]
-    return v
 
 
 cdef double* copy_slice(

@@ -11,7 +11,7 @@ from pdgfast._core.peel cimport (
     reduce_structure,
 )
 from pdgfast._core.tree cimport MAX_CLIQUE, Node, build_tree
-from scopes cimport table_size
+from scopes cimport root_of, table_size
 
 cnp.import_array()
 
@@ -34,13 +34,6 @@ cdef double part_bytes(const Part* part) noexcept nogil:
 cdef double plan_bytes(const Plan* plan) noexcept nogil:
     """What a solve holds throughout: the terms, and the distribution."""
     return TERM_BYTES * plan.reduction.term_entries + sizeof(double) * plan.entries
-
-
-cdef inline int root_of(int* parent, int v) noexcept:
-    while parent[v] != v:
-        parent[v] = parent[parent[v]]
-        v = parent[v]
-    return v
 
 
 cdef int* number_parts(Plan* plan, Arena arena) except NULL:

@@ -28,7 +28,7 @@ cdef struct Progress:  # of the descent towards the value
 cdef double pass_time(const Tree* tree) noexcept nogil
 cdef double front_time(double n, double m, int n_links) noexcept nogil
 cdef double table_time(double entries) noexcept nogil
-cdef double normal_time(double work, double n_duals) noexcept nogil
+cdef double normal_time(double work, double n_duals, int n_nodes) noexcept nogil
 cdef double hessian_passes(const Tree* tree, double n_duals) noexcept nogil
 cdef Methods choose(Facts facts, Method forced) noexcept nogil
 cdef bint narrowing_may_pay(double n_steps, bint positive_gamma) noexcept nogil

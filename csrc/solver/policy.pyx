@@ -9,15 +9,15 @@ from real cimport LANES
 cdef double LOOPS = 1 if LANES >= 8 else 1.1 if LANES == 4 else 2
 cdef double FACTORISING = 1 if LANES >= 8 else 1.15 if LANES == 4 else 3
 
-# The descent gets as long as one interior-point step, within these numbers of its own steps.
-cdef double LEAST_DESCENT = 6, MOST_DESCENT = 700
+# The descent gets this share of an interior-point step, within these numbers of its own steps.
+cdef double DESCENT_SHARE = 0.75, LEAST_DESCENT = 6, MOST_DESCENT = 700
 cdef double LINEAR_RATE = 3  # and so many times that at γ > 0, where it converges linearly
 cdef double FITTING = 4  # and proportional fitting this many times more, as it stops when slow
-cdef double NARROW_PASSES = 30  # for a cheaper step, finding the likely entries is not worth while
+cdef double NARROW_PASSES = 25  # a shorter descent does not look for the likely entries
 cdef double LEAST_STAGE = 50  # steps of the descent before it looks for them again
 cdef double NARROWED = 0.8  # the most that a step on them may cost, as it may fail
 cdef double FORCED_DESCENT = 1e5
-cdef double STEP_PASSES = 350  # a dearer interior-point step loses to Newton's method
+cdef double STEP_PASSES = 500  # a dearer interior-point step loses to Newton's method
 cdef double CHEAP_STEP = 3e8  # but the limit and hard rows are worth this much, for its accuracy
 cdef double LAST_RESORT_STEP = 5e9  # and this much where Newton's method fails
 cdef double NEWTON_STEPS = 20  # or has taken as long as so many of them
@@ -55,10 +55,11 @@ cdef inline double out_of_cache(double work) noexcept nogil:
     return min(max(work / CACHED_WORK, 1.0), UNCACHED)
 
 
-cdef double normal_time(double work, double n_duals) noexcept nogil:
+cdef double normal_time(double work, double n_duals, int n_nodes) noexcept nogil:
     """An interior-point step by the normal equations, where a pass has `work` look-ups."""
-    cdef double dense = FACTORISING * n_duals * n_duals * (n_duals / 130 + 40)
-    cdef double passes = work * (LOOPS * 0.13 * n_duals + 60)
+    cdef double dense = FACTORISING * n_duals * n_duals * (n_duals / 130 + 3)
+    cdef double products = 50 + min(n_nodes, 70)  # conjugate gradients need more on a deep tree
+    cdef double passes = work * (LOOPS * 0.13 * n_duals + products)
     return passes * out_of_cache(work) + dense
 
 
@@ -75,7 +76,7 @@ cdef Methods choose(Facts facts, Method forced) noexcept nogil:
     cdef bint light = facts.step_time < PRECISE_STEP or step_passes < LIGHT_STEP_PASSES
     cdef Methods m
     m.interior_first = possible and (step_passes < STEP_PASSES or cheap)
-    m.descent_steps = step_passes if m.interior_first else MOST_DESCENT
+    m.descent_steps = DESCENT_SHARE * step_passes if m.interior_first else MOST_DESCENT
     m.descent_steps = min(max(m.descent_steps, LEAST_DESCENT), MOST_DESCENT)
     m.descent_steps *= LINEAR_RATE if facts.positive_gamma else 1
     if facts.precise:

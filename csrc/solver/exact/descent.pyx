@@ -161,8 +161,9 @@ cdef void descend(
         if run.known.error < 1:
             copy(start.theta, d.theta, o.n)
             return
-    copy(d.theta, start.theta, o.n)
-    score_at(&d)
+    if not value or d.score > run.known.upper:
+        copy(d.theta, start.theta, o.n)
+        score_at(&d)
     if o.gamma > 0 and not value:
         run.known.error = distance_left(&d, run, candidate.logs)
     if not done:

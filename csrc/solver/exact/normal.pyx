@@ -21,7 +21,7 @@ cdef StepCost measure_normal(const Objective* o, const StepCost* fronts) noexcep
     cdef Py_ssize_t n = count_unknowns(o)
     cdef StepCost cost = fronts[0]
     cost.normal = True
-    cost.time = normal_time(fronts.entries + fronts.indices, n)
+    cost.time = normal_time(fronts.entries + fronts.indices, n, o.tree.n_nodes)
     cost.bytes = hessian_bytes(o, n) + ENTRY_REALS * sizeof(real) * fronts.entries
     cost.bytes += 2 * support_bytes(o.tree, fronts.entries, fronts.indices, DIRECTIONS)
     return cost
