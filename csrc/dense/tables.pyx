@@ -36,6 +36,29 @@ def rescale_rows(cnp.ndarray table not None, Py_ssize_t width, double slack):
     return -1
 
 
+def normalised_rows(cnp.ndarray values not None, cnp.ndarray widths not None, otherwise):
+    """Rows of these widths, each over its sum. One that sums to 0 is taken from `otherwise`."""
+    cdef Py_ssize_t size = len(values), at = 0, row, t
+    cdef const int* width = ints(widths, len(widths))
+    cdef const double* p = doubles(values, size)
+    cdef const double* spare = doubles(otherwise, size)
+    result = new_array(cnp.NPY_FLOAT64, size)
+    cdef double* out = doubles(result, size)
+    cdef double total
+    for row in range(len(widths)):
+        if not 0 < width[row] <= size - at:
+            raise ValueError("the rows exceed the values")
+        total = 0
+        for t in range(at, at + width[row]):
+            total += p[t]
+        for t in range(at, at + width[row]):
+            out[t] = p[t] / total
+        if total == 0:
+            memcpy(out + at, spare + at, width[row] * sizeof(double))
+        at += width[row]
+    return result[:at]
+
+
 def flat_arrays(dict variables not None, dict positions not None, tuple edges not None):
     """The arrays of a `Packed`: (cards, starts, members), n_given, tables, alpha and beta."""
     cdef Py_ssize_t m = len(edges), n_entries = 0, j, size

@@ -14,6 +14,7 @@ cdef extern from "lanes.h" nogil:
 cdef enum:
     CLASSES = 12  # that go together, at most
     STRIP = 32  # labels of each record in turn: if most are present, their rows stay in the cache
+    WHOLE = -1  # in place of a strip's number, for short records
 
 
 cdef struct Listing:
@@ -125,35 +126,48 @@ cdef inline void count_labels(
         labels += 1
 
 
+cdef inline void visit_strip(
+    const Listing* listing, const Py_ssize_t* starts, Py_ssize_t n, Py_ssize_t strip,
+    double* classes, double* counts, bint logs, Py_ssize_t n_lanes, int width,
+) noexcept nogil:
+    cdef const double* rows = listing.log_rows if logs else listing.rows
+    cdef const int* labels
+    cdef const int* end
+    cdef double* out
+    cdef Py_ssize_t r, k
+    for r in range(n):
+        labels, end = listing.labels + starts[r], listing.labels + starts[r + 1]
+        if strip != WHOLE:
+            labels += min(strip * STRIP, end - labels)
+            end = labels + min(<Py_ssize_t>STRIP, end - labels)
+            if counts != NULL:
+                prefetch_next(labels + starts[n] - starts[0] - STRIP, STRIP * sizeof(int))
+        for k in range(n_lanes // width):
+            out = classes + r * n_lanes + k * width
+            if counts != NULL:
+                count_labels(counts + k * width, n_lanes, labels, end, out, width)
+            else:
+                multiply_rows(
+                    rows + k * width, n_lanes, labels, end,
+                    out if strip > 0 else <double*>rows + listing.prior_at + k * width,
+                    out, logs, width,
+                )
+
+
 cdef inline void visit_labels(
     const Listing* listing, Py_ssize_t first, Py_ssize_t n, double* classes, double* counts,
     bint logs, Py_ssize_t n_lanes, int width,
 ) noexcept nogil:
     """Multiply the rows of n records into their `classes`, or else add these to the `counts`."""
-    cdef const double* rows = listing.log_rows if logs else listing.rows
     cdef const Py_ssize_t* starts = listing.starts + first
-    cdef const int* labels
-    cdef const int* end
-    cdef double* out
-    cdef Py_ssize_t strip, r, k, longest = 1
+    cdef Py_ssize_t strip, r, longest = 0
+    if starts[n] - starts[0] <= n * STRIP:
+        visit_strip(listing, starts, n, WHOLE, classes, counts, logs, n_lanes, width)
+        return
     for r in range(n):
         longest = max(longest, starts[r + 1] - starts[r])
     for strip in range((longest + STRIP - 1) // STRIP):
-        for r in range(n):
-            labels = listing.labels + min(starts[r] + strip * STRIP, starts[r + 1])
-            end = listing.labels + min(starts[r] + (strip + 1) * STRIP, starts[r + 1])
-            if counts != NULL:
-                prefetch_next(labels + starts[n] - starts[0] - STRIP, STRIP * sizeof(int))
-            for k in range(n_lanes // width):
-                out = classes + r * n_lanes + k * width
-                if counts != NULL:
-                    count_labels(counts + k * width, n_lanes, labels, end, out, width)
-                else:
-                    multiply_rows(
-                        rows + k * width, n_lanes, labels, end,
-                        out if strip else <double*>rows + listing.prior_at + k * width,
-                        out, logs, width,
-                    )
+        visit_strip(listing, starts, n, strip, classes, counts, logs, n_lanes, width)
 
 
 cdef inline double sum_classes(const double* x, Py_ssize_t n_lanes) noexcept nogil:
@@ -279,22 +293,26 @@ cdef class LabelLists:
         self.listing.cards, self.listing.lacking = card, lacking
         self.listing.n_variables = n_variables
 
-    def expect(self, log_factors, weights, int n_threads):
+    @staticmethod
+    def lanes(Py_ssize_t n_classes):
+        """The width to which a row is padded."""
+        return n_classes + (-n_classes & (3 if n_classes <= CLASSES else 7))
+
+    def expect(self, logs, weights, int n_threads):
         """The expected counts, and each record's log Z.
 
-        `log_factors` has a row for each label and a last for the prior, and a column for each
-        class. The counts have the same shape.
+        The log factors, which are overwritten, have a row for each label and a last for the prior,
+        and a column for each class, padded with -inf. The counts have the same shape.
         """
-        cdef Py_ssize_t n_rows = self.n_labels + 1, n_classes = log_factors.shape[1], n_lanes
+        cdef Py_ssize_t n_rows = self.n_labels + 1, n_lanes = self.lanes(max(logs.shape[1], 1))
         cdef Listing listing = self.listing
         cdef Arena arena = Arena()
         cdef Watch watch = Watch()
         cdef Call call
         memset(&call, 0, sizeof(Call))
-        n_lanes = listing.n_lanes = n_classes + (-n_classes & (3 if n_classes <= CLASSES else 7))
+        listing.n_lanes = n_lanes
         listing.prior_at, call.n_counts = self.n_labels * n_lanes, n_rows * n_lanes
-        logs, rows, counts = aligned_zeros(3 * call.n_counts).reshape(3, n_rows, n_lanes)
-        logs[:, n_classes:], logs[:, :n_classes] = -INFINITY, log_factors
+        rows, counts = aligned_zeros(2 * call.n_counts).reshape(2, n_rows, n_lanes)
         listing.log_rows, listing.rows = doubles(logs, call.n_counts), doubles(rows, call.n_counts)
         cdef double* spare = <double*>arena.take(2 * n_lanes, sizeof(double))
         split_factors(&listing, spare)
@@ -306,4 +324,4 @@ cdef class LabelLists:
         cdef double work = n_lanes * (4. + listing.starts[call.n_rows] / (1. + call.n_rows))
         run_tasks(&call, watch, labels_task, work, LANES, n_threads, False)
         count_missing(&listing, call.counts, spare)
-        return counts[:, :n_classes], log_z
+        return counts, log_z

@@ -94,10 +94,12 @@ class Objective:
         if own is None:
             (own,), masses = of.expect(tables, logs, Sample.blank(of.model))
             expected = self.size * masses
-        loss = float((self.sample.weights * (values - own)).sum())
+        values -= own
+        values *= self.sample.weights
         np.copyto(logs, 0, where=self.pseudocount == 0)
-        loss -= float((self.pseudocount * logs).sum())
-        return Point(tables, loss, counts + self.pseudocount, expected, None)
+        logs *= self.pseudocount
+        counts += self.pseudocount
+        return Point(tables, float(values.sum() - logs.sum()), counts, expected, None)
 
 
 def learned_edges(model: Model, edges: Names | None) -> Sequence[str]:
@@ -225,11 +227,7 @@ def _expectation_maximisation(
     """EM, with steps lengthened in log space for as long as that lowers the loss."""
     of, stretch, n_steps = objective.likelihood, 1.0, 0
     while n_steps < options.max_iter:
-        totals = of.by_row(point.counts)
-        if totals.all():
-            tables = point.counts / totals
-        else:
-            tables = of.normalised(np.where(totals > 0, point.counts, of.tables))
+        tables = of.normalised(point.counts)
         if np.array_equal(tables, point.tables):
             return reached(point)
         if stretch > 1:

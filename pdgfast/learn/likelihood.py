@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdgfast.arrays import Floats
+from pdgfast._core.tables import normalised_rows
+from pdgfast.arrays import Floats, int32
 from pdgfast.errors import InputError
 from pdgfast.model import Model
 from pdgfast.model.edge import WEIGHT_RANGE, float_copy
@@ -101,7 +102,7 @@ class Likelihood:
         self.beta: Floats = packed.beta.repeat(sizes)[self._chosen]
         shapes = [edge.table.shape[len(edge.given) :] for edge in self.edges]
         counts = [e.table.size // math.prod(s) for e, s in zip(self.edges, shapes, strict=True)]
-        self._widths = np.repeat(list(map(math.prod, shapes)), counts)
+        self._widths = int32(list(map(math.prod, shapes))).repeat(counts)
         self._starts = self._widths.cumsum() - self._widths
 
     def by_row(self, values: Floats, reduction: np.ufunc = np.add) -> Floats:
@@ -110,7 +111,8 @@ class Likelihood:
         return totals
 
     def normalised(self, values: Floats) -> Floats:
-        return values / self.by_row(values)
+        """A row of zeros gives way to the model's own."""
+        return normalised_rows(values, self._widths, self.tables)
 
     def put(self, model: M, tables: Floats) -> M:
         """`model` with these tables."""
@@ -132,8 +134,10 @@ class Likelihood:
         """
         if self._kernel is None:
             return self._solve(self.put(self.model, tables), sample)
-        logs = self._logs.copy()
-        logs[self._chosen] = own_logs  # here α = β > 0
+        logs = own_logs  # here α = β > 0
+        if len(logs) < len(self._logs):
+            logs = self._logs.copy()
+            logs[self._chosen] = own_logs
         n_threads = self.settings.n_threads
         if len(sample.records) > 1 and self._listed[0] is not sample:
             self._listed = sample, latent_class(self._kernel.scopes, sample.records)

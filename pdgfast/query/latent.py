@@ -40,16 +40,17 @@ class LatentClass:
             at += entries.size
         blocks[hub] = at + np.eye(k, dtype=np.intp)  # its own cell is a child that never errs
         last = np.full((1, k), at)  # for the prior
-        self._entries = np.concatenate([*(blocks[v] for v in range(len(cards))), last])
+        rows = np.concatenate([*(blocks[v] for v in range(len(cards))), last])
+        self._entries = np.pad(rows, [(0, 0), (0, LabelLists.lanes(k) - k)], constant_values=at)
         self._priors = np.array(priors, np.intp).reshape(-1, k)
         places = np.empty(at + 2, np.intp)  # the other way round
-        places[self._entries] = numbers = np.arange(self._entries.size).reshape(-1, k)
-        places[self._priors] = numbers[-1]
+        places[self._entries] = numbers = np.arange(self._entries.size).reshape(len(rows), -1)
+        places[self._priors] = numbers[-1, :k]
         self._places = places[:at]
 
     def expect(self, log_tables: Floats, weights: Floats, n_threads: int) -> tuple[Floats, Floats]:
         """The counts and each record's log Z, as `expected_counts` defines them."""
         logs = np.concatenate([log_tables, [-np.inf, 0]]).take(self._entries, mode="clip")
-        logs[-1] = log_tables[self._priors].sum(0)
+        logs[-1, : self._priors.shape[1]] = log_tables[self._priors].sum(0)
         counts, log_z = self._lists.expect(logs, weights, n_threads)
         return counts.take(self._places, mode="clip"), log_z
