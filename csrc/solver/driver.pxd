@@ -1,6 +1,6 @@
 cimport cython
 
-from contract cimport Handover, Job, Result, Stop
+from contract cimport Handover, Job, Result, Stop, Task
 from pdgfast._core.arena cimport Arena
 from pdgfast._core.monitor cimport Watch
 from pdgfast._core.plan cimport Wiring
@@ -23,6 +23,7 @@ cdef class Worker:
 
     cdef Result solve(self) noexcept nogil
     cdef Result solve_part(self, int k, double later) noexcept nogil
+    cdef Result bracket_part(self, const Task* task) noexcept nogil
     cdef Stop solve_parts(self, int count) noexcept nogil
     cdef Result refine(self, Result whole) noexcept nogil
 

@@ -5,6 +5,7 @@ from importlib import import_module
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from cpython.time cimport monotonic
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.string cimport memcpy
 
@@ -29,7 +30,7 @@ from pdgfast._core.tolerance cimport (
 cnp.import_array()
 
 ctypedef Result (*Relax)(
-    const Task* task, const Terms* terms, double share, bint from_above, void* answers
+    const Task* task, const Terms* terms, bint from_above, void* answers
 ) noexcept nogil
 
 cdef double WAYPOINT_ENTRIES = 1e7  # of a part: the interior-point method takes no larger one
@@ -160,25 +161,35 @@ cdef class Worker:
         return whole
 
     cdef Result solve_part(self, int k, double later) noexcept nogil:
-        """Relaxed parts share the time by their tables' entries, of which `later` are to come."""
+        """A part that may take all the time gets its tables' share; `later` entries are to come."""
         cdef const Task* task = self.job.tasks + k
-        cdef void* found = <void*>self.approximations
         if task.part.engine == EXACT:
             return solve_exactly(task, &self.terms, &self.stack)
+        cdef double deadline = task.monitor.deadline
+        cdef double share = task.part.table_entries / (task.part.table_entries + later)
+        set_time_limit(task.monitor, share * (deadline - monotonic()))
+        cdef Result result = self.bracket_part(task)
+        task.monitor.deadline = deadline
+        return result
+
+    cdef Result bracket_part(self, const Task* task) noexcept nogil:
+        cdef void* found = <void*>self.approximations
         cdef Relax solve_relaxed = <Relax>entry_of("relaxed", task.monitor)
         if solve_relaxed == NULL:
             return ended(INTERRUPTED, INFINITY, INFINITY)
-        cdef double share = task.part.table_entries / (task.part.table_entries + later)
         if task.part.engine == RELAXED:
-            return solve_relaxed(task, &self.terms, share, True, found)
-        cdef Result below = solve_relaxed(task, &self.terms, share, False, found)
+            return solve_relaxed(task, &self.terms, True, found)
+        cdef Result below = solve_relaxed(task, &self.terms, False, found)
         cdef bint value = task.settings.goal == VALUE
         if below.stop >= INFEASIBLE or value and below.stop in (SOLVED, OUT_OF_TIME):
             return below
         cdef Result result = solve_exactly(task, &self.terms, &self.stack)
         result.known.lower = max(result.known.lower, below.known.lower)
-        if value and below.known.upper < result.known.upper:
+        if value and below.known.upper < (
+            result.known.upper if feasible(&result.known) else INFINITY
+        ):
             result.known.upper = below.known.upper
+            result.known.residual = result.known.misfit = 0
         return result
 
     cdef Stop solve_parts(self, int count) noexcept nogil:
@@ -193,9 +204,9 @@ cdef class Worker:
         cdef double later = 0
         brief.max_iter = 0
         for k in range(plan.n_parts):
-            later += plan.parts[k].table_entries if plan.parts[k].engine != EXACT else 0
+            later += plan.parts[k].table_entries
         for k in range(plan.n_parts):
-            later -= plan.parts[k].table_entries if plan.parts[k].engine != EXACT else 0
+            later -= plan.parts[k].table_entries
             job.tasks[k] = Task(
                 plan.parts + k, settings, job.numbers.warm,
                 part_tolerance(settings, k, plan.n_parts, offset),

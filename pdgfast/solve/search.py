@@ -19,7 +19,7 @@ from pdgfast.query.graph import EFFORT, GraphPosterior, graph_distribution
 from pdgfast.query.network import Network
 from pdgfast.query.planner import Planner
 
-RULED_OUT = 1e6  # nats that a zero costs, so that moves can leave an impossible world
+RULED_OUT = 1e6  # a zero costs as much as so many of the worst entry: not ∞, so moves can leave it
 # The first temperatures, in turn, and the last, in typical changes when one variable moves.
 HEATS, COLD = (0.5, 0.2, 1.5), 0.03
 FIRST_SWEEPS = 50  # of annealing; each round has half as many again
@@ -34,7 +34,8 @@ class Search:
 
     def __init__(self, graph: Model, deadline: float) -> None:
         scopes, logs = graph_distribution(graph, None).network
-        self.network = Network(scopes, np.maximum(logs, -RULED_OUT))
+        worst = logs.min(initial=-1, where=logs > -math.inf)
+        self.network = Network(scopes, np.maximum(logs, RULED_OUT * worst))
         self.planner = Planner(graph.variables, *self.network, math.inf)
         self.everything = b"\1" * len(self.planner.children)
         self.deadline, self.rng = deadline, np.random.default_rng(0)

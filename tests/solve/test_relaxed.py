@@ -330,6 +330,32 @@ def test_weighted_worlds_meet_hard_edges_in_a_cycle(gamma, rare, excess):
     assert bounds.sampled == (gamma > 0)
 
 
+def test_worlds_of_the_least_weight_do_not_close_the_bracket():
+    def with_entry(rare):
+        model = tangle(0, zeros=0.1)
+        for name in "RS":
+            model.add_variable(name, 2)
+            model.add_edge(name, [1 - rare, rare], beta=math.inf)
+        for i, pair in enumerate([["R", "X5"], ["R", "X6"], ["S", "X5"], ["S", "X6"], ["R", "S"]]):
+            model.add_edge(pair, generate.table(i, model, [], pair), name=f"pair{i}")
+        return model
+
+    lower, upper = with_entry(5e-324).bounds(0, None, **CAPPED | {"max_iter": 30})
+    assert lower - SLACK <= with_entry(0).inconsistency() <= upper + SLACK
+
+
+def test_an_exact_solve_that_is_cut_short_beside_hard_edges_has_an_upper_bound():
+    model = ringed(0, 0.1)
+    found = by_engine(model, 0.0, 3, 1e9, slow_proof=True)
+    assert found.lower - SLACK <= model.inconsistency() <= found.attained + SLACK < math.inf
+
+
+def test_a_slow_exact_solve_leaves_time_for_the_next_part():
+    one = doubled(generate.network(3, 60, 3, states=(3,), zeros=0.3))
+    two = one | one.rename({name: f"{name}b" for name in one.variables})
+    assert two.bounds(0, 1, tol=1e-12, n_threads=1).lower > 1.85 * by_engine(one, 0.0, 40).lower
+
+
 def test_hard_edges_that_no_weights_meet_have_no_upper_bound():
     """Three bits cannot each differ from the others in 70% of the worlds."""
     model = wide.grid(0, 8)

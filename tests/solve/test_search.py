@@ -35,6 +35,15 @@ def test_the_search_finds_the_best_world(make, seed, monkeypatch):
     assert finder.log_weight(finder.improved(start, math.inf)) == pytest.approx(most)
 
 
+def test_a_large_weight_is_not_taken_for_a_zero():
+    model = pf.from_factors(
+        {"a": 3}, [("a", [0.6, 0.4, 0]), ("a", [0.001, 0.002, 0.997])], [1e7] * 2
+    )
+    finder = search.Search(model, math.inf)
+    best = finder.improved(np.array([2], np.int32), math.inf)
+    assert (best[0], finder.log_weight(best)) == (1, pytest.approx(1e7 * math.log(0.4 * 0.002)))
+
+
 def test_annealing_at_one_temperature_draws_from_the_tempered_tables():
     model = pf.PDG({"a": 2, "b": 3})
     model.add_edge(["a", "b"], np.arange(6).reshape(2, 3) / 15, alpha=1)

@@ -12,7 +12,7 @@ from pdgfast._core.bracket cimport Budget
 from pdgfast._core.worlds cimport CHUNK, Worlds
 
 cdef double BATCH_STATES = 1 << 21, BATCH_WORLDS = 4096  # at most, between two looks at the clock
-cdef double BATCH_READS = 1 << 26  # and of states by terms; also for a population
+cdef double BATCH_CHOICES = 1 << 23, BATCH_READS = 1 << 26  # the second also for a population
 cdef double FIRST_ESTIMATE = 2048, MOST_SAMPLES = 1 << 22
 cdef double UNTIMED_WORK = 1 << 27  # states read in one phase, if there is no time limit
 cdef double FUTILE_SAMPLES = 1 << 14  # after which a network that has no estimate is given up
@@ -42,9 +42,17 @@ cdef class Found:
     pass
 
 
+cdef Py_ssize_t choices(Bracket s) noexcept:
+    """The states of all variables, each of which is looked at to draw one world."""
+    cdef Py_ssize_t v, total = 0
+    for v in range(s.energy.scopes.n_variables):
+        total += s.energy.scopes.cards[v]
+    return total
+
+
 cdef Py_ssize_t reads(Bracket s) noexcept:
-    """Of states by terms, in one world."""
-    return s.energy.scopes.starts[s.energy.scopes.n_tables]
+    """For one world: of its states by terms, or its choices if they are more."""
+    return max(s.energy.scopes.starts[s.energy.scopes.n_tables], choices(s))
 
 
 cdef double most_worlds(Bracket s) noexcept:
@@ -80,7 +88,9 @@ cdef Estimate sample(
 ) except *:
     """Until more samples gain little. Those that are raked are one batch."""
     cdef double n = min(min(BATCH_STATES, s.memory / 16) / s.energy.scopes.n_variables, most)
-    n = min(n, BATCH_WORLDS, BATCH_READS / reads(s))
+    n = min(n, BATCH_WORLDS, BATCH_CHOICES / choices(s), BATCH_READS / reads(s))
+    if s.raked and s.late(s.end):  # it is too late to weigh them
+        return Estimate(INFINITY, 0, 0, 0)
     if s.raked:
         n, most = min(room_for_worlds(s), MOST_WORLDS), 0
     cdef Worlds worlds = Worlds(s.energy, network, n, s.task.settings.n_threads)

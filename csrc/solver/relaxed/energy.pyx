@@ -1,6 +1,7 @@
 """A part's score in the form that energy.pxd describes."""
 
 cimport cython
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, exp, fabs, log
 
 from pdgfast._core.peel cimport PARTIAL, Term
@@ -65,7 +66,7 @@ cdef class Energy:
                     source += mass[i]
                 for i in range(piece.at + row * piece.width, piece.at + (row + 1) * piece.width):
                     if mass[i] > 0:
-                        cost = self.base[i] + weight * log(mass[i] / source)
+                        cost = self.base[i] + weight * log(max(mass[i] / source, DBL_MIN))
                         total += mass[i] * cost
                         if costs != NULL:
                             costs[i] = cost

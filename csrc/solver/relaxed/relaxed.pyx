@@ -111,6 +111,8 @@ cdef Stop narrow(Bracket s, Found found, bint from_above, Result* result) except
         first.append(begin(s, splitter.smallest()))
     if not from_above and not s.distribution:
         s.end.time = s.share(BEFORE_EXACT).time
+        if s.energy.gamma == 0 and (s.fixed or s.raked):  # which the exact engine meets late
+            from_above, s.fixed, s.raked = True, False, True
     cdef bint beliefs = s.distribution or not s.cold
     cdef double share = BOUND_SHARE if beliefs else COLD_BOUND_SHARE
     cdef Found early = found if from_above and not s.raked else None
@@ -143,9 +145,9 @@ cdef tuple answer(Bracket s, Found found):
 
 
 cdef Result solve_relaxed(
-    const Task* task, const Terms* terms, double share, bint from_above, void* answers
+    const Task* task, const Terms* terms, bint from_above, void* answers
 ) noexcept with gil:
-    """Take a `share` of the time that is left, and append the `answer` to the list `answers`."""
+    """Append the `answer` to the list `answers`. Unless `from_above`, the exact engine follows."""
     cdef double gamma = task.settings.gamma, offset = task.tolerance.offset
     cdef Result result = Result(
         INTERRUPTED, Certificate(0, 0, 0, 0, 0, 1, 0), 0, 0, INFINITY, False, INFINITY
@@ -153,8 +155,7 @@ cdef Result solve_relaxed(
     cdef Certificate* known = &result.known
     cdef History* history = task.answer.history
     cdef Bracket s
-    if not from_above and task.settings.goal == DISTRIBUTION:
-        share *= BEFORE_EXACT
+    cdef double share = BEFORE_EXACT if not from_above and task.settings.goal == DISTRIBUTION else 1
     try:
         s, found = open_bracket(task, load_energy(task.part, terms, gamma), share), Found()
         stop = narrow(s, found, from_above, &result)
