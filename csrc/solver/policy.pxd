@@ -31,8 +31,8 @@ cdef double table_time(double entries) noexcept nogil
 cdef double normal_time(double work, double n_duals, int n_nodes) noexcept nogil
 cdef double hessian_passes(const Tree* tree, double n_duals) noexcept nogil
 cdef Methods choose(Facts facts, Method forced) noexcept nogil
-cdef bint narrowing_may_pay(double n_steps, bint positive_gamma) noexcept nogil
-cdef double more_descent(Progress p, double step_passes) noexcept nogil
+cdef bint narrowing_may_pay(double n_steps, double step_time, bint positive_gamma) noexcept nogil
+cdef double more_descent(Progress p, double step_passes, bint positive_gamma) noexcept nogil
 cdef bint narrowing_pays(double narrowed_time, double step_time, double pass_time) noexcept nogil
 cdef Method method_for_lanes(
     const Tree* tree, double step_time, double convexity, bint same_zeros

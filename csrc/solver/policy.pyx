@@ -16,6 +16,7 @@ cdef double FITTING = 4  # and proportional fitting this many times more, as it 
 cdef double NARROW_PASSES = 25  # a shorter descent does not look for the likely entries
 cdef double LEAST_STAGE = 50  # steps of the descent before it looks for them again
 cdef double NARROWED = 0.8  # the most that a step on them may cost, as it may fail
+cdef double NARROWED_STEP = 3e7, NARROWABLE_STEP = 1e9  # on larger trees it mostly does
 cdef double FORCED_DESCENT = 1e5
 cdef double STEP_PASSES = 500  # a dearer interior-point step loses to Newton's method
 cdef double CHEAP_STEP = 3e8  # but the limit and hard rows are worth this much, for its accuracy
@@ -99,12 +100,13 @@ cdef Methods choose(Facts facts, Method forced) noexcept nogil:
     return m
 
 
-cdef bint narrowing_may_pay(double n_steps, bint positive_gamma) noexcept nogil:
+cdef bint narrowing_may_pay(double n_steps, double step_time, bint positive_gamma) noexcept nogil:
     """For a descent that may take so many steps."""
-    return n_steps > NARROW_PASSES * (LINEAR_RATE if positive_gamma else 1)
+    cdef bint lasts = n_steps > NARROW_PASSES * (LINEAR_RATE if positive_gamma else 1)
+    return lasts and step_time < NARROWABLE_STEP
 
 
-cdef double more_descent(Progress p, double step_passes) noexcept nogil:
+cdef double more_descent(Progress p, double step_passes, bint positive_gamma) noexcept nogil:
     """The steps of its next stage, or 0 if the interior-point method would end sooner.
 
     That takes about a step for each digit that the gap lacks.
@@ -112,13 +114,14 @@ cdef double more_descent(Progress p, double step_passes) noexcept nogil:
     if p.steps == 0:
         return LEAST_STAGE
     cdef double rest = p.stage * log(p.gap) / log(p.earlier_gap / p.gap)  # at its present rate
-    if p.steps < step_passes or 0 < rest < step_passes * (1 + log10(p.gap)):
+    cdef double least = step_passes * (LINEAR_RATE if positive_gamma else 1)
+    if p.steps < least or 0 < rest < step_passes * (1 + log10(p.gap)):
         return max(p.steps / 2, LEAST_STAGE)
     return 0
 
 
 cdef bint narrowing_pays(double narrowed_time, double step_time, double pass_time) noexcept nogil:
-    return narrowed_time < min(NARROWED * step_time, STEP_PASSES * pass_time, LAST_RESORT_STEP)
+    return narrowed_time < min(NARROWED * step_time, STEP_PASSES * pass_time, NARROWED_STEP)
 
 
 cdef Method method_for_lanes(

@@ -20,6 +20,13 @@ def test_a_slice_of_the_stress_run(family):
         assert verdict == "right" or problem.method in ("descent", "newton"), reason
 
 
+@pytest.mark.parametrize("index", [7195, 34917, 49496])
+def test_the_rounding_of_hard_rows_that_repeat_each_other_breaks_no_tie(index):
+    problem = stress.case(index)
+    assert problem.kind == "one_joint"
+    assert stress.judge(problem) == ("right", "")
+
+
 @pytest.mark.parametrize("method", ["descent", "interior", "normal", "newton", "precise"])
 @pytest.mark.parametrize("seed", range(4))
 def test_each_method_alone_at_a_positive_gamma(seed, method):

@@ -101,7 +101,8 @@ cdef void find_value_in_stages(
     cdef Objective likely
     cdef Top top = run.stack.top
     cdef StepCost cost
-    cdef double stage = more_descent(p, 0)
+    cdef bint warm = run.o.gamma > 0
+    cdef double stage = more_descent(p, 0, warm)
     cdef int failures = 0
     while stage >= 1 and run.stop == RUNNING:
         find_value(d, run, min(stage, n_steps - p.steps), start)
@@ -112,7 +113,7 @@ cdef void find_value_in_stages(
         start.gap, d.scalings = run.known.upper - run.known.lower, 0
         p = Progress(p.steps + stage, stage, start.gap / gap_wanted(run), p.gap)
         cost = narrow(run, &likely, start.theta, failures, d.mu, candidate.logs)
-        stage = more_descent(p, cost.time / run.pass_time) if p.steps < n_steps else 0
+        stage = more_descent(p, cost.time / run.pass_time, warm) if p.steps < n_steps else 0
         if stage == 0 and narrowing_pays(cost.time, step_time, run.pass_time):
             solve_narrowed(run, &likely, cost, start, candidate)
             stage, failures = min(p.steps, n_steps - p.steps), failures + 1
@@ -149,7 +150,8 @@ cdef void descend(
     if not has_memory(run):
         return
     begin(&d, run, start)
-    if value and run.task.settings.method == AUTOMATIC and narrowing_may_pay(n_steps, o.gamma > 0):
+    cdef bint automatic = run.task.settings.method == AUTOMATIC
+    if value and automatic and narrowing_may_pay(n_steps, step_time, o.gamma > 0):
         find_value_in_stages(&d, run, n_steps, step_time, start, candidate)
     else:
         find_value(&d, run, n_steps, start)

@@ -7,7 +7,7 @@
 #
 #     v' = m v - η (r + m ((1 + h) r - (1 - h) r')).
 #
-# The momentum m is (k - 1)/(k + 1), k steps after a restart. The score is γ-strongly convex, so m
+# The momentum m is (k - 1)/(k + 2), k steps after a restart. The score is γ-strongly convex, so m
 # need not pass (1 - √γη)/(1 + √γη).
 
 from pdgfast._core.stack cimport Stack

@@ -94,7 +94,7 @@ cdef void take_step(Descent* d) noexcept nogil:
         adapt(d)
     d.k, d.moved = d.k + 1, True
     cdef real root = fmin(sqrt(d.o.gamma * d.step), 1)
-    cdef real momentum = fmin((d.k - 1) / (d.k + 1), (1 - root) / (1 + root))
+    cdef real momentum = fmin((d.k - 1) / (d.k + 2), (1 - root) / (1 + root))
     cdef real now = d.step * (1 + (1 + HEAVY) * momentum), before = d.step * (1 - HEAVY) * momentum
     for i in range(d.o.n):
         velocity[i] = momentum * velocity[i] - now * gradient[i] + before * last_gradient[i]

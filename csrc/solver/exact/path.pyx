@@ -54,9 +54,14 @@ cdef void solve_by_normal(void* normal, const real* table_force, Step step) noex
 
 
 cdef bint wants_waypoint(const Run* run) noexcept nogil:
-    """Not in more precision, as it holds doubles."""
+    """Not in more precision, as it holds doubles, and not with hard rows.
+
+    Those that repeat each other leave λ free to drift, and it would turn their rounding into costs.
+    """
     cdef const Handover* handover = run.task.handover
-    return handover.waypoint != NULL and not (handover.has_waypoint or run.task.tentative)
+    if handover.waypoint == NULL or handover.has_waypoint:
+        return False
+    return not (run.task.tentative or run.o.has_hard)
 
 
 cdef void keep_waypoint(const Interior* w, Handover* handover) noexcept nogil:

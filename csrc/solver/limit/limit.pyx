@@ -25,8 +25,8 @@ from .run cimport finished, has_memory, keep_if_better, proved, unresolved, vect
 cdef double TEMPERATURE = 5e6  # balances the bias of the tangent, as g², and the noise, as 1/g
 cdef double LEAST_TEMPERATURE = 1e3  # below it, the equations cannot be solved
 cdef double COLDEST = 1e5  # below it, θ is mostly noise
-# Not in roundings: below the ties that rounded input breaks, with room for hard rows' stiffness.
-cdef double HARD_TEMPERATURE = 3e-20
+# Not in roundings. It leaves room for the stiffness of hard rows, and hides their own rounding.
+cdef double HARD_TEMPERATURE = 1e-18
 cdef double WARMEST = 1e-7  # times min β: above it, a small change may hide a slow one
 cdef double VANISHING = 0.25  # the least d log μ / d log g of an entry that the limit drives to 0
 cdef double SLIGHT = 1e-4  # and its greatest mass
