@@ -101,8 +101,8 @@ cdef void find_value_in_stages(
     cdef Objective likely
     cdef Top top = run.stack.top
     cdef StepCost cost
-    cdef bint warm = run.o.gamma > 0
-    cdef double stage = more_descent(p, 0, warm)
+    cdef bint positive_gamma = run.o.gamma > 0
+    cdef double stage = more_descent(p, 0, positive_gamma)
     cdef int failures = 0
     while stage >= 1 and run.stop == RUNNING:
         find_value(d, run, min(stage, n_steps - p.steps), start)
@@ -113,7 +113,9 @@ cdef void find_value_in_stages(
         start.gap, d.scalings = run.known.upper - run.known.lower, 0
         p = Progress(p.steps + stage, stage, start.gap / gap_wanted(run), p.gap)
         cost = narrow(run, &likely, start.theta, failures, d.mu, candidate.logs)
-        stage = more_descent(p, cost.time / run.pass_time, warm) if p.steps < n_steps else 0
+        stage = 0
+        if p.steps < n_steps:
+            stage = more_descent(p, cost.time / run.pass_time, positive_gamma)
         if stage == 0 and narrowing_pays(cost.time, step_time, run.pass_time):
             solve_narrowed(run, &likely, cost, start, candidate)
             stage, failures = min(p.steps, n_steps - p.steps), failures + 1
@@ -163,7 +165,7 @@ cdef void descend(
         if run.known.error < 1:
             copy(start.theta, d.theta, o.n)
             return
-    if not value or d.score > run.known.upper:
+    if not (value and d.score <= run.known.upper):
         copy(d.theta, start.theta, o.n)
         score_at(&d)
     if o.gamma > 0 and not value:
